@@ -1,0 +1,3 @@
+import numpy as np
+
+Observations = np.ndarray | dict[str, np.ndarray]
