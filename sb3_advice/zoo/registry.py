@@ -1,0 +1,38 @@
+"""The algorithms that we add to the Zoo, and where their settings are."""
+
+from contextlib import suppress
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+_PACKAGE_DIR = Path(__file__).resolve().parents[1]
+#: One ``<algo>.yml`` per algorithm. A wheel has the folder inside the package, and a checkout has it beside the package.
+CONFIG_DIR = (_PACKAGE_DIR if (_PACKAGE_DIR / "zoo_configs").is_dir() else _PACKAGE_DIR.parent) / "zoo_configs"
+
+
+class Algorithm(NamedTuple):
+    """
+    :param class_path: The class, as ``module:name``.
+    :param tuned_like: The Zoo's algorithm whose search space ``-optimize`` uses, if one fits.
+    """
+
+    class_path: str
+    tuned_like: str | None = None
+
+
+ALGORITHMS = {
+    "advised_dqn": Algorithm("sb3_advice:AdvisedDQN", tuned_like="dqn"),
+}
+
+
+def register() -> None:
+    """Add our algorithms to the Zoo's tables. Call it before the Zoo parses ``--algo``."""
+    from rl_zoo3 import ALGOS
+    from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
+
+    for name, algorithm in ALGORITHMS.items():
+        with suppress(AttributeError):
+            ALGOS[name] = resolve_name(algorithm.class_path)
+        if algorithm.tuned_like is not None:
+            HYPERPARAMS_SAMPLER[name] = HYPERPARAMS_SAMPLER[algorithm.tuned_like]
+            HYPERPARAMS_CONVERTER[name] = HYPERPARAMS_CONVERTER[algorithm.tuned_like]
