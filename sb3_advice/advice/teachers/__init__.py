@@ -1,0 +1,6 @@
+"""Who the student asks: models, saved files, built-in scripts and functions."""
+
+from sb3_advice.advice.teachers.base import Question, Teacher
+from sb3_advice.advice.teachers.factory import load_teacher, make_teacher
+
+__all__ = ["Question", "Teacher", "load_teacher", "make_teacher"]

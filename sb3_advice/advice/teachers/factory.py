@@ -1,0 +1,72 @@
+"""From whatever a user calls a teacher to a ``Teacher``."""
+
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_advice.advice.teachers.base import Teacher
+from sb3_advice.advice.teachers.bound import BoundTeacher, FunctionTeacher, GuardedTeacher
+from sb3_advice.advice.teachers.files import StatisticsPath, read_agent
+from sb3_advice.advice.teachers.model import Agent, ModelTeacher
+from sb3_advice.advice.teachers.scripted import NAMES, ScriptedTeacher
+from sb3_advice.common.checks import check_name
+
+
+def make_teacher(teacher: Any, env: VecEnv) -> Teacher:
+    """
+    Fit a teacher to a student's environment, or say why it does not fit.
+
+    :param teacher: A ``Teacher``, an SB3 or sb3-contrib model or policy, the path of a zip or an RL Zoo run folder,
+        the name of a built-in teacher, or a function from one raw observation to an action (``None`` declines).
+    :param env: The student's environment, with its wrappers.
+    """
+    if isinstance(teacher, BoundTeacher):
+        return teacher.bind(env)
+    if isinstance(teacher, Teacher):
+        return GuardedTeacher(teacher)
+    if isinstance(teacher, str | PathLike):
+        return load_teacher(teacher, env)
+    if isinstance(teacher, BaseAlgorithm):
+        return ModelTeacher(Agent.from_model(teacher), env)
+    if isinstance(teacher, BasePolicy):
+        return ModelTeacher(Agent(teacher, {}), env)
+    if callable(teacher) and not isinstance(teacher, type):
+        return FunctionTeacher(teacher, env)
+    raise ValueError(
+        f"A teacher is a model, a policy, a path, a built-in name, a function or a Teacher instance, not {teacher!r}."
+    )
+
+
+def load_teacher(
+    path: str | PathLike[str], env: GymEnv, trusted: bool = False, *, vec_normalize: StatisticsPath = None
+) -> BoundTeacher:
+    """
+    Load a teacher without running code from its files or touching the global random streams.
+
+    :param path: A zip saved by SB3, an RL Zoo run folder or a zip inside one, or the name of a built-in teacher.
+    :param env: The environment whose observations ``predict`` gets. They must not be normalised.
+    :param trusted: Let a file that needs its own pickled code run it.
+    :param vec_normalize: The file of the teacher's ``VecNormalize`` statistics, or ``False`` if it has none.
+        By default, the one that the Zoo or ``CheckpointCallback`` saved with the model.
+    :return: A teacher that also has SB3's ``predict``.
+    """
+    if not isinstance(trusted, bool):
+        raise ValueError(f"`trusted` must be True or False, not {trusted!r}.")
+    if isinstance(path, str) and path in NAMES:
+        return ScriptedTeacher(path, env)
+    if path != "":
+        given = Path(path).expanduser()
+        # As in SB3, the suffix may be left out. In a Zoo run that names the folder of settings, too.
+        zipped = Path(f"{given}.zip")
+        found = zipped if zipped.is_file() and not given.is_file() else given
+        if found.exists():
+            return ModelTeacher(read_agent(found, trusted, vec_normalize), env)
+    if isinstance(path, str) and re.fullmatch(r"[\w-]*", path):
+        check_name("teacher", path, NAMES)
+    raise FileNotFoundError(f"The teacher {path} does not exist.")

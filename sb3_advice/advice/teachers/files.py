@@ -1,0 +1,185 @@
+"""Reading an agent from an SB3 zip or an RL Zoo run folder."""
+
+import base64
+import io
+import json
+import pickle
+import random
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch as th
+import yaml
+from sb3_contrib.ars.policies import ARSPolicy
+from stable_baselines3.common.policies import BasePolicy
+
+from sb3_advice.advice.teachers.frames import Key, Statistics, freeze_statistics
+from sb3_advice.advice.teachers.model import Agent
+from sb3_advice.advice.teachers.pickles import NeedsCodeError, unpickle
+from sb3_advice.common.checks import check_count
+
+#: Where a model's ``VecNormalize`` was saved: ``None`` to look for it, ``False`` for nowhere.
+StatisticsPath = str | PathLike[str] | Literal[False] | None
+
+# Acting needs no optimizer, and the last two are arguments that SB3 has dropped.
+UNUSED_ARGUMENTS = ("optimizer_class", "optimizer_kwargs", "device", "sde_net_arch")
+
+
+def read_agent(path: Path, trusted: bool, vec_normalize: StatisticsPath) -> Agent:
+    """
+    :param path: An existing zip or run folder.
+    :param trusted: Whether the files may run code.
+    :param vec_normalize: Where the statistics are.
+    """
+    settings = _settings_folder(path if path.is_dir() else path.parent)
+    if path.is_dir():
+        path = _model_in(path, settings)
+    normalize, n_stack = _read_config(settings / "config.yml") if settings else (False, None)
+    with _global_streams_kept():
+        policy, data = _read_zip(path, trusted)
+        if vec_normalize is None:
+            vec_normalize = _find_statistics(path, settings, normalize, data)
+        statistics = _read_statistics(Path(vec_normalize).expanduser(), trusted) if vec_normalize else {}
+    return Agent(policy, statistics, n_stack)
+
+
+@contextmanager
+def _global_streams_kept() -> Iterator[None]:
+    """Building a network draws its first weights, and trusted code may draw anything."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with th.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+@contextmanager
+def _reading(path: Path, what: str) -> Iterator[bytes]:
+    """Give the bytes of a file, and its name to whatever goes wrong: a damaged one can raise nearly anything."""
+    content = path.read_bytes()
+    try:
+        yield content
+    except NeedsCodeError as error:
+        raise NeedsCodeError(
+            f"{path} needs {error}, and loading that could run any code. "
+            "If you trust the file, use `load_teacher(path, env, trusted=True)` as the teacher."
+        ) from None
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{path} is damaged or is not {what} ({type(error).__name__}: {cause}).") from error
+
+
+def _settings_folder(run: Path) -> Path | None:
+    """The Zoo writes ``<env>.zip`` and, beside it, a folder ``<env>`` of settings and statistics."""
+    for config in sorted(run.glob("*/config.yml")):
+        folder = config.parent
+        if (folder / "args.yml").exists() or (run / f"{folder.name}.zip").exists():
+            return folder
+    return None
+
+
+def _model_in(run: Path, settings: Path | None) -> Path:
+    if settings is None:
+        raise ValueError(
+            f"{run} is not an RL Zoo run folder such as logs/dqn/CartPole-v1_1: it has no <env>/config.yml. "
+            "Name one run, or a model's zip."
+        )
+    model = run / f"{settings.name}.zip"
+    if not model.is_file():
+        others = ", ".join(sorted(path.name for path in run.glob("*.zip")))
+        hint = f" Name one of its other models: {others}." if others else ""
+        raise FileNotFoundError(f"The run {run} has no final model {model.name}.{hint}")
+    return model
+
+
+def _read_config(path: Path) -> tuple[bool, int | None]:
+    """:return: Whether the run normalised, and its frame stack if it names one."""
+    with _reading(path, "an RL Zoo config") as content:
+        # BaseLoader ignores tags and makes only strings, lists and dictionaries: an OrderedDict comes as [pairs].
+        document = yaml.load(content, Loader=yaml.BaseLoader)
+        if not document:
+            raise ValueError("it is empty")
+        config = document if isinstance(document, dict) else dict(*document)
+        normalize, n_stack = (_setting(config, name) for name in ("normalize", "frame_stack"))
+        return normalize is not None, None if n_stack is None else check_count("frame_stack", float(n_stack), low=1)
+
+
+def _setting(config: dict[str, Any], name: str) -> Any:
+    value = config.get(name, "")
+    return None if str(value).lower() in ("", "~", "null", "false", "no", "off", "0") else value
+
+
+def _find_statistics(model: Path, settings: Path | None, normalize: bool, data: dict[str, Any]) -> StatisticsPath:
+    # The first is the name that CheckpointCallback gives them.
+    candidates = [model.with_name(re.sub(r"(\d+_steps)$", r"vecnormalize_\1", model.stem) + ".pkl")]
+    candidates = [path for path in candidates if "vecnormalize_" in path.name]
+    candidates.append((settings or model.with_suffix("")) / "vecnormalize.pkl")
+    for path in candidates:
+        if path.is_file():
+            return path
+    # On-policy algorithms set `_last_original_obs` only under VecNormalize. Off-policy ones leave no such trace.
+    off_policy = "buffer_size" in data
+    if normalize or (not off_policy and data.get("_last_original_obs") is not None):
+        problem = f"{model} was trained under VecNormalize, but {candidates[-1]} is missing."
+    elif off_policy and settings is None and (nearby := sorted(model.parent.glob("*[vV]ec*[nN]orm*.pkl"))):
+        problem = f"{nearby[0]} may or may not hold the VecNormalize statistics of {model}."
+    else:
+        return False
+    raise ValueError(
+        f"{problem} Use `load_teacher(path, env, vec_normalize=...)` with the statistics' file, "
+        "or with False if its observations were not normalised."
+    )
+
+
+def _read_statistics(path: Path, trusted: bool) -> dict[Key, Statistics]:
+    with _reading(path, "a saved VecNormalize") as content:
+        statistics = freeze_statistics(unpickle(content, trusted))
+        if not all(np.isfinite(part.mean).all() and (part.std > 0).all() for part in statistics.values()):
+            raise ValueError("its statistics are not finite")
+        return statistics
+
+
+def _read_zip(path: Path, trusted: bool) -> tuple[BasePolicy, dict[str, Any]]:
+    """:return: The policy, and the model's attributes as JSON. Those that the policy does not need stay pickled."""
+    with _reading(path, "a model saved by SB3") as content, zipfile.ZipFile(io.BytesIO(content)) as archive:
+        data = json.loads(archive.read("data"))
+        policy = _build_policy(data, trusted)
+        try:
+            weights = th.load(io.BytesIO(archive.read("policy.pth")), map_location="cpu", weights_only=not trusted)
+        except pickle.UnpicklingError:
+            raise NeedsCodeError("more than plain weights from its policy.pth") from None
+        # Before SB3 1.7 an actor-critic's shared extractor was saved under one name instead of three.
+        for name in policy.state_dict().keys() - weights.keys():
+            if name.startswith(("pi_features_extractor.", "vf_features_extractor.")):
+                weights[name] = weights[name.partition("_")[2]]
+        policy.load_state_dict(weights)
+        if not all(parameter.isfinite().all() for parameter in policy.parameters()):
+            raise ValueError("its weights are not finite")
+        return policy, data
+
+
+def _build_policy(data: dict[str, Any], trusted: bool) -> BasePolicy:
+    def attribute(name: str) -> Any:
+        value = data[name]
+        if ":serialized:" in value:
+            return unpickle(base64.b64decode(value[":serialized:"]), trusted, ignore=UNUSED_ARGUMENTS)
+        return {key: item for key, item in value.items() if key not in UNUSED_ARGUMENTS}
+
+    policy_class = attribute("policy_class")
+    if not issubclass(policy_class, BasePolicy):
+        raise TypeError(f"{policy_class.__name__} is not a policy")
+    arguments = [attribute("observation_space"), attribute("action_space")]
+    if not issubclass(policy_class, ARSPolicy):
+        arguments.append(BasePolicy._dummy_schedule)
+    keywords = attribute("policy_kwargs") | (attribute("head_kwargs") if "head_kwargs" in data else {})
+    if data.get("use_sde"):
+        keywords["use_sde"] = True
+    return policy_class(*arguments, **keywords)

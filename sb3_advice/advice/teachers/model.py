@@ -1,0 +1,157 @@
+"""An SB3 or sb3-contrib model as a teacher."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch as th
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv
+
+from sb3_advice.advice.teachers.base import Question
+from sb3_advice.advice.teachers.bound import BoundTeacher
+from sb3_advice.advice.teachers.frames import (
+    Feed,
+    FrameReader,
+    Key,
+    Statistics,
+    evident_stacks,
+    find_layout,
+    freeze_statistics,
+    from_parts,
+    same_space,
+    to_parts,
+)
+from sb3_advice.common.type_aliases import Observations
+
+History = dict[Key, list[np.ndarray]]
+
+
+class Agent(NamedTuple):
+    """
+    A policy, and what stood between it and its environment in training.
+
+    :param policy: The policy.
+    :param statistics: Those of its ``VecNormalize``; empty without one.
+    :param n_stack: How many frames it stacked, where that is on record.
+    """
+
+    policy: BasePolicy
+    statistics: dict[Key, Statistics]
+    n_stack: int | None = None
+
+    @classmethod
+    def from_model(cls, model: BaseAlgorithm) -> "Agent":
+        env, vec_normalize = model.get_env(), model.get_vec_normalize_env()
+        # On-policy algorithms set this attribute only under VecNormalize.
+        if vec_normalize is None and model._last_original_obs is not None and not isinstance(model, OffPolicyAlgorithm):
+            raise ValueError(
+                "The teacher was trained under VecNormalize but has lost its statistics. Load it with "
+                "`env=VecNormalize.load(...)`, or pass `model.policy` if its observations were not normalised."
+            )
+        statistics = {} if vec_normalize is None else freeze_statistics(vec_normalize)
+        return cls(model.policy, statistics, None if env is None else FrameReader(env).n_stack)
+
+
+class ModelTeacher(BoundTeacher):
+    """
+    Shows a policy the observations that it was trained on, whatever the student's wrappers.
+
+    :param agent: The policy and its preprocessing.
+    :param env: The environment, with its wrappers.
+    """
+
+    def __init__(self, agent: Agent, env: GymEnv):
+        super().__init__(env)
+        self.agent = agent
+        self.policy = policy = agent.policy
+        if not same_space(policy.action_space, env.action_space):
+            raise ValueError(f"The teacher's action space is {policy.action_space}, the environment's {env.action_space}.")
+        self._feeds = self._make_feeds()
+        self.has_q_values = hasattr(policy, "q_net") or hasattr(policy, "quantile_net")
+        self._recurrent = isinstance(policy, RecurrentActorCriticPolicy)
+        self._maskable = isinstance(policy, MaskableActorCriticPolicy)
+        self._masked_env = env if self._maskable and is_masking_supported(env) else None
+        self._needs_history = any(feed.needs_history for feed in self._feeds.values())
+        self._history: History = {}
+        self._lstm_state: Any = None
+        self._actions: np.ndarray | None = None
+
+    def _make_feeds(self) -> dict[Key, Feed]:
+        policy, statistics, n_stack = self.agent
+        frames, wanted = to_parts(self.reader.space), to_parts(policy.observation_space)
+        message = f"The teacher's observation space is {policy.observation_space}, the environment's {self.reader.space}."
+        if frames.keys() != wanted.keys():
+            raise ValueError(message)
+        if not statistics.keys() <= frames.keys():
+            raise ValueError(f"The teacher's VecNormalize statistics are not those of {self.reader.space}.")
+        feeds = {}
+        for key, frame in frames.items():
+            stacks = [n_stack] if n_stack else [1, self.reader.n_stack, *evident_stacks(frame, wanted[key])]
+            layout = find_layout(frame, wanted[key], stacks, normalized=key in statistics)
+            if layout is None:
+                raise ValueError(message)
+            feeds[key] = Feed(layout, statistics.get(key), frame.shape, self.reader.n_stack)
+        return feeds
+
+    def bind(self, env: GymEnv) -> BoundTeacher:
+        return ModelTeacher(self.agent, env)
+
+    def observe(self, observations: Observations, episode_starts: np.ndarray) -> None:
+        self.observations, self._starts, self._actions = observations, episode_starts, None
+        if self._needs_history:
+            self._history = self._advance(to_parts(observations), self._history, episode_starts)
+        if self._recurrent:
+            self._choose()
+
+    def answer(self, question: Question) -> Any:
+        actions = self._choose() if self._actions is None else self._actions
+        return actions[question.env_index].copy()
+
+    def q_values(self) -> np.ndarray:
+        if not self.has_q_values:
+            raise NotImplementedError(f"{type(self.policy).__name__} has no Q-values.")
+        policy: Any = self.policy
+        policy.set_training_mode(False)
+        observations, _ = policy.obs_to_tensor(self._current_input())
+        with th.no_grad(), th.random.fork_rng(devices=[]):
+            values = policy.q_net(observations) if hasattr(policy, "q_net") else policy.quantile_net(observations).mean(dim=1)
+        return values.cpu().numpy()
+
+    def _choose(self) -> np.ndarray:
+        """One pass serves every question of a step."""
+        masks = None if self._masked_env is None else get_action_masks(self._masked_env)
+        # No stock policy draws numbers when it is deterministic, but a custom one may.
+        with th.random.fork_rng(devices=[]):
+            self._actions, self._lstm_state = self._act(self._current_input(), self._lstm_state, self._starts, True, masks)
+        return self._actions
+
+    def _current_input(self) -> Observations:
+        return self._join(self._history or self._advance(to_parts(self.observations), {}, self._starts))
+
+    def _advance(self, batch: dict[Key, np.ndarray], history: History, starts: np.ndarray) -> History:
+        return {
+            key: feed.advance(self.reader.split(key, batch[key]), history.get(key), starts)
+            for key, feed in self._feeds.items()
+        }
+
+    def _join(self, history: History) -> Observations:
+        return from_parts({key: feed.join(history[key]) for key, feed in self._feeds.items()})
+
+    def _act(
+        self, observations: Observations, lstm_state: Any, starts: np.ndarray, deterministic: bool, action_masks: Any
+    ) -> tuple[np.ndarray, Any]:
+        extra = {"action_masks": action_masks} if self._maskable else {}
+        return self.policy.predict(observations, lstm_state, starts, deterministic, **extra)
+
+    def _predict(
+        self, batch: dict[Key, np.ndarray], state: Any, starts: np.ndarray, deterministic: bool, action_masks: Any
+    ) -> tuple[np.ndarray, Any]:
+        history, lstm_state = state or ({}, None)
+        history = self._advance(batch, history, starts)
+        actions, lstm_state = self._act(self._join(history), lstm_state, starts, deterministic, action_masks)
+        return actions, ((history, lstm_state) if self._needs_history or self._recurrent else None)

@@ -1,0 +1,79 @@
+"""Built-in controllers for four Gymnasium tasks, so that a first run needs no download."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_advice.advice.teachers.bound import BoundTeacher, FunctionTeacher
+
+
+def cartpole(observation: np.ndarray) -> int:
+    """Push the cart under the pole, leaning the pole towards the middle of the track."""
+    position, velocity, angle, spin = observation.tolist()
+    return int(0.05 * position + 0.15 * velocity + angle + 0.3 * spin > 0)
+
+
+def acrobot(observation: np.ndarray) -> int:
+    return 2 if observation[5] > 0 else 0
+
+
+def mountaincar(observation: np.ndarray) -> int:
+    return 2 if observation[1] > 0 else 0
+
+
+def lunarlander(observation: np.ndarray) -> int:
+    x, y, x_speed, y_speed, angle, spin, left_leg, right_leg = observation.tolist()
+    if left_leg or right_leg:
+        return 0
+    turn = min(max(0.6 * x + 1.2 * x_speed, -0.4), 0.4) - angle - 0.8 * spin
+    lift = 0.5 * abs(x) - 0.6 * y - 0.08 - y_speed
+    if lift > abs(turn):
+        return 2
+    return 0 if abs(turn) < 0.08 else 1 if turn > 0 else 3
+
+
+class Script(NamedTuple):
+    function: Callable[[np.ndarray], int]
+    n_observations: int
+    n_actions: int
+
+
+SCRIPTS = {
+    "cartpole": Script(cartpole, 4, 2),
+    "acrobot": Script(acrobot, 6, 3),
+    "mountaincar": Script(mountaincar, 2, 3),
+    "lunarlander": Script(lunarlander, 8, 4),
+}
+NAMES = (*SCRIPTS, "scripted")
+
+
+class ScriptedTeacher(FunctionTeacher):
+    """
+    :param name: One of ``SCRIPTS``, or ``"scripted"`` to choose by the environment's id.
+    :param env: The environment, with its wrappers.
+    """
+
+    def __init__(self, name: str, env: GymEnv):
+        self.name = _name_for(env) if name == "scripted" else name
+        function, n_observations, n_actions = SCRIPTS[self.name]
+        super().__init__(function, env)
+        if self.reader.space.shape != (n_observations,) or env.action_space != spaces.Discrete(n_actions):
+            raise ValueError(
+                f"The teacher {self.name!r} needs an observation space of shape ({n_observations},) and the action space "
+                f"Discrete({n_actions}). The environment has {self.reader.space} and {env.action_space}."
+            )
+
+    def bind(self, env: GymEnv) -> BoundTeacher:
+        return ScriptedTeacher(self.name, env)
+
+
+def _name_for(env: GymEnv) -> str:
+    spec = env.get_attr("spec", 0)[0] if isinstance(env, VecEnv) else env.spec
+    if spec is None or spec.name.lower() not in SCRIPTS:
+        which = "an environment without an id" if spec is None else spec.id
+        raise ValueError(f"There is no scripted teacher for {which}. The built-in teachers are: {', '.join(SCRIPTS)}.")
+    return spec.name.lower()
