@@ -1,0 +1,45 @@
+"""What must hold of an environment, a transition and an answer before a student trains on them."""
+
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import get_obs_shape
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+
+from sb3_advice.common.observations import all_finite, subspaces
+
+
+def check_env(env: VecEnv) -> None:
+    """Refuse the environments on which SB3 would fail later, and obscurely."""
+    for space in (env.action_space, *subspaces(env.observation_space)):
+        if isinstance(space, spaces.Discrete) and space.start != 0:
+            raise ValueError(
+                f"{space} does not start at 0, which SB3 assumes. "
+                "Shift it with gymnasium.wrappers.TransformAction or TransformObservation."
+            )
+    normalizer = unwrap_vec_normalize(env)
+    if normalizer is not None and get_obs_shape(normalizer.observation_space) != get_obs_shape(env.observation_space):
+        raise ValueError(
+            "Frames are stacked or transposed outside VecNormalize, so the replay buffer cannot hold them. "
+            "Stack first: VecNormalize(VecFrameStack(env, n_stack))."
+        )
+
+
+def check_finite(what: str, values: Any, step: int) -> None:
+    if not all_finite(values):
+        raise FloatingPointError(f"The environment gave a non-finite {what} at step {step}, which was not stored: {values}")
+
+
+def as_action(answer: Any, space: spaces.Space) -> np.ndarray:
+    """:return: A teacher's ``answer`` in the shape and type of ``space``, if it is a legal action."""
+    assert space.shape is not None
+    is_pair = isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None
+    given = np.asarray(None if is_pair else answer.numpy(force=True) if isinstance(answer, th.Tensor) else answer)
+    if given.dtype.kind in "biuf" and given.size == np.prod(space.shape) and all_finite(given):
+        action = given.reshape(space.shape).astype(space.dtype)
+        if space.contains(action) and (isinstance(space, spaces.Box) or action == given):
+            return action
+    hint = " It looks like the pair that `predict` returns: give the model itself as the teacher." if is_pair else ""
+    raise ValueError(f"The teacher answered {answer!r}, which is not an action in {space}. The call was not charged.{hint}")

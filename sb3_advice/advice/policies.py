@@ -1,0 +1,102 @@
+"""What a student's policy adds to its parent's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import PyTorchObs
+
+from sb3_advice.advice.reuse.imitator import Imitator
+from sb3_advice.common.observations import map_arrays
+from sb3_advice.common.type_aliases import Observations
+
+
+class StudentPolicyMixin(BasePolicy):
+    """
+    Reports an uncertainty, and carries the imitator that advice trains.
+
+    The imitator appears with the first answer that is reused. From then on it, and whether the policy follows it,
+    are part of the ``state_dict``.
+    """
+
+    imitator: Imitator | None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.imitator = None
+
+    def uncertainty(self, observations: Observations) -> np.ndarray:
+        """:return: One variance for each observation of a batch in the policy's own layout."""
+        raise NotImplementedError
+
+    def own_actions(self, observations: Observations, deterministic: bool) -> np.ndarray:
+        """:return: The actions of what was learned from reward, for a batch in the policy's own layout."""
+        with self.unassisted():
+            return super().predict(observations, deterministic=deterministic)[0]
+
+    def add_imitator(self, seed: int = 0) -> None:
+        self.imitator = Imitator(self.observation_space, self.action_space, seed).to(self.device)
+        self.imitator.register_buffer("followed", th.tensor(False, device=self.device))
+
+    @property
+    def following(self) -> bool:
+        """Whether ``predict`` acts by the imitator."""
+        return self.imitator is not None and bool(self.imitator.followed)
+
+    @following.setter
+    def following(self, following: bool) -> None:
+        if self.imitator is not None:
+            self.imitator.get_buffer("followed").fill_(following)
+
+    @contextmanager
+    def unassisted(self) -> Iterator[None]:
+        """Within this, ``predict`` acts by what was learned from reward alone."""
+        following, self.following = self.following, False
+        try:
+            yield
+        finally:
+            self.following = following
+
+    def as_batch(self, observation: Observations) -> tuple[Observations, bool]:
+        """:return: ``obs_to_tensor``'s result in NumPy: a batch in the policy's layout, and whether one was given."""
+        space = self.observation_space
+        if type(observation) is np.ndarray and type(space) is spaces.Box:
+            if observation.shape == space.shape:
+                return observation[None], False
+            if observation.shape[1:] == space.shape:
+                return observation, True
+        tensors, vectorized = self.obs_to_tensor(observation)
+        return map_arrays(lambda tensor: tensor.numpy(force=True), tensors), vectorized
+
+    def predict(
+        self,
+        observation: Observations,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        if isinstance(observation, tuple):
+            # SB3 explains the usual cause: passing all that Gymnasium's `reset` returns.
+            return super().predict(observation, state, episode_start, deterministic)
+        batch, vectorized = self.as_batch(observation)
+        imitator = self.imitator
+        actions = imitator.act(batch) if imitator is not None and imitator.followed else self.own_actions(batch, deterministic)
+        return (actions if vectorized else actions.squeeze(axis=0)), state
+
+    def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
+        if self.imitator is not None and self.following:
+            return self.imitator(observation)
+        return super()._predict(observation, deterministic)  # type: ignore[safe-super]
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        # Take the shape of what is loaded: with an imitator, or, for a whole policy that has none, without.
+        if f"{prefix}imitator.followed" in state_dict:
+            if self.imitator is None:
+                self.add_imitator()
+        elif all(prefix + key in state_dict for key in self.state_dict() if not key.startswith("imitator.")):
+            self.imitator = None
+        super()._load_from_state_dict(state_dict, prefix, *args)

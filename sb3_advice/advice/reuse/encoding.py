@@ -1,0 +1,72 @@
+"""Observations as flat vectors, on a scale that does not depend on their units."""
+
+import math
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import preprocess_obs
+from torch.nn import functional as F
+
+from sb3_advice.common.observations import is_plain_box, subspaces
+from sb3_advice.common.type_aliases import Observations
+
+#: Larger images are averaged down to this side: a few hundred answers cannot pin down more.
+MAX_IMAGE_SIDE = 21
+
+
+def _is_image(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 3
+
+
+def _flatten(observations: th.Tensor, space: spaces.Space) -> th.Tensor:
+    features = preprocess_obs(observations, space)
+    assert isinstance(features, th.Tensor)
+    if _is_image(space) and max(features.shape[2:]) > MAX_IMAGE_SIDE:
+        features = F.adaptive_avg_pool2d(features, [min(side, MAX_IMAGE_SIDE) for side in features.shape[2:]])
+    return features.flatten(1)
+
+
+def encode_tensors(observations: th.Tensor | dict[str, th.Tensor], space: spaces.Space) -> th.Tensor:
+    """:return: ``(batch, features)``, with categories one-hot."""
+    if isinstance(observations, dict):
+        assert isinstance(space, spaces.Dict)
+        return th.cat([_flatten(observations[key], subspace) for key, subspace in space.items()], dim=1)
+    return _flatten(observations, space)
+
+
+def encode(observations: Observations, space: spaces.Space) -> np.ndarray:
+    """``encode_tensors`` for arrays."""
+    if isinstance(observations, dict):
+        return encode_tensors({key: th.as_tensor(array) for key, array in observations.items()}, space).numpy()
+    if is_plain_box(space) and not _is_image(space):
+        return observations.reshape(len(observations), -1).astype(np.float32, copy=False)
+    return encode_tensors(th.as_tensor(observations), space).numpy()
+
+
+def n_features(space: spaces.Space) -> int:
+    """:return: The width of what ``encode`` gives."""
+    if isinstance(space, spaces.Dict):
+        return sum(map(n_features, space.values()))
+    if _is_image(space):
+        assert space.shape is not None
+        return space.shape[0] * math.prod(min(side, MAX_IMAGE_SIDE) for side in space.shape[1:])
+    return int(spaces.flatdim(space))
+
+
+def standardizer(features: np.ndarray, space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
+    """
+    Measurements each get a scale of their own. Pixels and categories share one, or a rare one would drown the rest.
+
+    :param features: Encoded observations, ``(batch, features)``.
+    :return: ``mean`` and ``gain``, so that ``(features - mean) * gain`` has unit variance. A constant gets no gain.
+    """
+    variance = features.var(axis=0, dtype=np.float64)
+    start = 0
+    for subspace in subspaces(space):
+        part = variance[start : start + n_features(subspace)]
+        start += len(part)
+        if not isinstance(subspace, spaces.Box) or _is_image(subspace):
+            part[:] = part.mean()
+    gain = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+    return features.mean(axis=0, dtype=np.float64).astype(np.float32), gain.astype(np.float32)

@@ -1,0 +1,100 @@
+"""What a rule is, and what it may go by."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_advice.advice.ledger import Ledger
+from sb3_advice.advice.reuse.imitator import Imitator
+from sb3_advice.advice.teachers import Question, Teacher
+from sb3_advice.common.observations import all_finite
+from sb3_advice.common.type_aliases import Observations
+
+
+@dataclass
+class Situation:
+    """
+    The moment before a step. Arrays have a row for each environment; costly ones are computed when first read.
+
+    :param observations: As the student's policy sees them.
+    :param proposals: What the student is about to do.
+    :param episode_steps: Steps so far in each episode.
+    :param trained: Whether the student has had an update. Before that its uncertainty means nothing.
+    :param rng: For a rule's random choices. It is apart from the student's streams.
+    :param imitator: The student's copy of the teacher, if advice is reused and some has been given.
+    """
+
+    observations: Observations
+    proposals: np.ndarray
+    episode_steps: list[int]
+    trained: bool
+    ledger: Ledger
+    rng: np.random.Generator
+    imitator: Imitator | None
+    _teacher: Teacher
+    _uncertainty: Callable[[], np.ndarray]
+    _answers: dict[int, Any] = field(default_factory=dict)
+
+    @property
+    def n_envs(self) -> int:
+        return len(self.proposals)
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """The variance that the student's head gives."""
+        uncertainty = self._uncertainty()
+        if not all_finite(uncertainty):
+            raise FloatingPointError(f"The student's uncertainty is not finite: {uncertainty}. Its network has diverged.")
+        return uncertainty
+
+    @cached_property
+    def teacher_q_values(self) -> np.ndarray:
+        """The teacher's action values: a free look for each environment."""
+        self.ledger.looks += self.n_envs
+        return self._teacher.q_values()
+
+    def look(self, env_index: int) -> Any:
+        """:return: The teacher's action, or ``None`` if it declines: a free look, paid for only if the rule then asks."""
+        self.ledger.looks += 1
+        return self.answer(env_index)
+
+    def answer(self, env_index: int) -> Any:
+        """Put the question to the teacher, at most once. For the callback; a rule uses ``look``."""
+        if env_index not in self._answers:
+            self._answers[env_index] = self._teacher.answer(Question(env_index, self.proposals[env_index], self.ledger.left))
+        return self._answers[env_index]
+
+
+class Rule(ABC):
+    """Decides when the teacher is asked. Only ``ask`` has to be written."""
+
+    #: Goes by the student's head: it is refused without one, and waits for the student's first update.
+    needs_uncertainty = False
+    #: Goes by the teacher's action values: it is refused for a teacher that has none.
+    needs_q_values = False
+    #: Goes by the imitator: it is refused with ``reuse=False``.
+    needs_imitator = False
+    #: Logged as ``advice/threshold``.
+    threshold: float | None = None
+
+    @abstractmethod
+    def ask(self, situation: Situation) -> np.ndarray:
+        """
+        Called before each step, while budget remains.
+
+        :return: For each environment, whether to ask.
+        """
+
+    def start(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:  # noqa: B027
+        """Called at the start of each ``learn``."""
+
+    def on_advice(self, situation: Situation, env_index: int) -> None:  # noqa: B027
+        """Called after each answer."""
+
+    def on_episode_end(self, episode_return: float, length: int) -> None:  # noqa: B027
+        """Called after each training episode, with its return in the environment's own scale."""

@@ -1,0 +1,108 @@
+"""Answers kept for good, in memory and in files."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_advice.common.checkpoints import with_default_suffix
+from sb3_advice.common.observations import all_finite
+from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.type_aliases import Observations
+
+FORMAT_VERSION = 1
+
+
+def _columns(observations: Any, actions: Any) -> dict[str, Any]:
+    """Name the parts of a piece of advice, or of its spaces, as a file does."""
+    if isinstance(observations, dict | spaces.Dict):
+        return {"actions": actions, **{f"observations.{key}": value for key, value in observations.items()}}
+    return {"actions": actions, "observations": observations}
+
+
+class AdviceStore:
+    """Observations, in the student's layout and not normalised, with the actions that were advised there."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self._spaces = _columns(observation_space, action_space)
+        self._arrays = {name: np.empty((0, *space.shape), space.dtype) for name, space in self._spaces.items()}
+        self._size = 0
+        #: How many of the rows came from files.
+        self.n_loaded = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def _filled(self) -> dict[str, np.ndarray]:
+        return {name: array[: self._size] for name, array in self._arrays.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_arrays": self._filled()}
+
+    @property
+    def actions(self) -> np.ndarray:
+        return self._arrays["actions"][: self._size]
+
+    @property
+    def observations(self) -> Observations:
+        arrays = self._filled()
+        del arrays["actions"]
+        if "observations" in arrays:
+            return arrays["observations"]
+        return {name.removeprefix("observations."): array for name, array in arrays.items()}
+
+    def add(self, observation: Any, action: Any) -> None:
+        self._append(_columns(observation, action))
+
+    def _append(self, row: dict[str, Any]) -> None:
+        for name, value in row.items():
+            array = self._arrays[name]
+            if self._size == len(array):
+                # Doubling keeps the cost of an answer the same at any budget.
+                array = self._arrays[name] = np.concatenate([array, np.empty((len(array) + 1, *array.shape[1:]), array.dtype)])
+            array[self._size] = np.reshape(value, array.shape[1:])
+        self._size += 1
+
+    def save(self, path: str | Path) -> None:
+        with atomic_write(with_default_suffix(path, ".npz")) as file:
+            np.savez_compressed(file, format_version=FORMAT_VERSION, **self._filled())  # type: ignore[arg-type]
+
+    def load(self, path: str | Path) -> None:
+        """Add those answers in a file that are not here yet. Nothing is added from a file that does not fit."""
+        arrays = _read(with_default_suffix(path, ".npz"))
+        self._check(arrays, path)
+        known = {b"".join(value.tobytes() for value in row) for row in zip(*self._filled().values(), strict=True)}
+        for row in zip(*(arrays[name].astype(space.dtype) for name, space in self._spaces.items()), strict=True):
+            if b"".join(value.tobytes() for value in row) not in known:
+                self._append(dict(zip(self._spaces, row, strict=True)))
+                self.n_loaded += 1
+
+    def _check(self, arrays: dict[str, np.ndarray], path: str | Path) -> None:
+        if arrays.keys() != self._spaces.keys():
+            raise ValueError(f"{path} holds {sorted(arrays)}, but this student needs {sorted(self._spaces)}.")
+        for name, space in self._spaces.items():
+            array, shape = arrays[name], (*arrays["actions"].shape[:1], *space.shape)
+            if array.shape != shape or array.ndim == 0:
+                raise ValueError(f"The {name} in {path} have shape {array.shape}; this student needs {shape}.")
+            if array.dtype.kind not in "biuf" or not all_finite(array):
+                raise ValueError(f"The {name} in {path} are not all finite numbers.")
+            # Environments often step outside the bounds that their Box of observations states.
+            if name == "actions" or not isinstance(space, spaces.Box):
+                exact = space.dtype.kind == "f" or np.array_equal(array, array.astype(space.dtype))
+                if not exact or not all(space.contains(row) for row in np.unique(array.astype(space.dtype), axis=0)):
+                    raise ValueError(f"Some {name} in {path} lie outside this student's {space}.")
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+            arrays = dict(file)
+        version = int(arrays.pop("format_version"))
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, KeyError) as error:
+        raise ValueError(f"{path} is damaged, or is not an advice file: {error!r}") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format {version}, newer than this sb3_advice reads ({FORMAT_VERSION}). Upgrade it.")
+    return arrays

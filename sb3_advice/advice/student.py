@@ -1,0 +1,230 @@
+"""What makes an off-policy algorithm a student."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_advice.advice.callback import AdviceCallback
+from sb3_advice.advice.checks import check_env, check_finite
+from sb3_advice.advice.episodes import Episode, EpisodeTracker
+from sb3_advice.advice.ledger import Ledger
+from sb3_advice.advice.policies import StudentPolicyMixin
+from sb3_advice.advice.reuse.handover import Handover
+from sb3_advice.advice.reuse.reuser import Reuser
+from sb3_advice.advice.rules import Rule
+from sb3_advice.common.checkpoints import CheckpointMixin
+from sb3_advice.common.checks import check_count
+from sb3_advice.common.observations import stack
+from sb3_advice.common.type_aliases import Observations
+
+ADVICE_SETTINGS = ("teacher", "budget", "rule", "threshold", "rule_kwargs", "reuse", "advice_file")
+
+
+class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
+    """
+    Lets an ``AdviceCallback`` act between the choice of an action and the step. List it before the algorithm.
+
+    With a ``teacher`` or an ``advice_file``, ``learn`` builds that callback from the arguments named here.
+
+    :ivar advice: The ledger.
+    """
+
+    policy: StudentPolicyMixin
+    _last_obs: Any
+
+    def __init__(
+        self,
+        *args: Any,
+        teacher: Any = None,
+        budget: int = 200,
+        rule: str | Rule = "paced",
+        threshold: float | None = None,
+        rule_kwargs: dict[str, Any] | None = None,
+        reuse: bool = True,
+        advice_file: str | Path | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.teacher = str(teacher) if isinstance(teacher, Path) else teacher
+        self.budget = check_count("budget", budget)
+        self.rule = rule
+        self.threshold = threshold
+        self.rule_kwargs = rule_kwargs
+        self.reuse = reuse
+        self.advice_file = None if advice_file is None else str(advice_file)
+        self.named_rule: tuple[tuple[str, dict[str, Any]], Rule] | None = None
+        self.reuser: Reuser | None = None
+        self.recalibrator: Any = None
+        self._advisor: AdviceCallback | None = None
+        self._planned_timesteps = 0
+        self._n_just_ended = 0
+        super().__init__(*args, **kwargs)
+
+    def _setup_model(self) -> None:
+        if self.env is not None:
+            check_env(self.env)
+        super()._setup_model()
+        if not hasattr(self, "advice"):
+            self.advice = Ledger(self.observation_space, self.action_space)
+            # Advice draws from a stream of its own, so that a run with no answers equals the unadvised run.
+            self.advice_rng = np.random.default_rng(self.seed)
+
+    def _own_callback(self) -> AdviceCallback | None:
+        if self.teacher is None and self.advice_file is None:
+            return None
+        return AdviceCallback(**{name: getattr(self, name) for name in ADVICE_SETTINGS})
+
+    def _check_advice_settings(self) -> None:
+        """Fail in the constructor: the Zoo's tuner takes an error inside ``learn`` for a bad trial, and goes on."""
+        if callback := self._own_callback():
+            callback.open_teacher(self)
+
+    @property
+    def has_uncertainty(self) -> bool:
+        return True
+
+    @property
+    def raw_observations(self) -> Any:
+        """The current observations, before ``VecNormalize``."""
+        return self._last_obs if self._vec_normalize_env is None else self._last_original_obs
+
+    def predict_uncertainty(self, observation: Observations) -> np.ndarray:
+        """
+        :param observation: One observation or a batch, as for ``predict``.
+        :return: One variance for each.
+        """
+        batch, vectorized = self.policy.as_batch(observation)
+        uncertainty = self.policy.uncertainty(batch)
+        return uncertainty if vectorized else uncertainty[0]
+
+    def attach_advisor(self, callback: AdviceCallback) -> None:
+        """Let ``callback`` act before each step of the ``learn`` call that is starting."""
+        if self._advisor not in (None, callback):
+            raise ValueError("A student takes one AdviceCallback at a time.")
+        self._advisor = callback
+        if not callback.reuse:
+            self.reuser, self.policy.following = None, False
+        elif self.reuser is None:
+            self.reuser = Reuser(Handover(), self.advice_rng)
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        tb_log_name: str = "run",
+        progress_bar: bool = False,
+    ) -> tuple[int, BaseCallback]:
+        assert self.env is not None, "You must set the environment before calling learn()"
+        check_env(self.env)
+        resets_env = reset_num_timesteps or self._last_obs is None
+        self._advisor = None
+        total_timesteps, callback = super()._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
+        check_finite("observation", self.raw_observations, self.num_timesteps)
+        if self._advisor is None and (own_callback := self._own_callback()):
+            own_callback.init_callback(self)
+        if self._advisor is None and self.advice.left > 0:
+            warnings.warn(
+                f"{self.advice.left} teacher calls are left, but this `learn` has no teacher: pass the AdviceCallback again.",
+                stacklevel=2,
+            )
+        if reset_num_timesteps or self._planned_timesteps == 0:
+            # A resumed run keeps the exploration schedule that it began with.
+            self._planned_timesteps = max(total_timesteps, 1)
+        if resets_env:
+            self.episodes = EpisodeTracker(self.n_envs)
+        if self.reuser is not None:
+            if resets_env or len(self.reuser.drives) != self.n_envs:
+                self.reuser.start_episodes(self.n_envs)
+            self.reuser.fit(self.policy, self.advice.kept, self._normalize)
+        return total_timesteps, callback
+
+    def _normalize(self, observations: Any) -> Any:
+        return observations if self._vec_normalize_env is None else self._vec_normalize_env.normalize_obs(observations)
+
+    def _propose(
+        self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int
+    ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
+        """:return: The learner's own actions, exploration included, and a function that gives its uncertainty there."""
+        with self.policy.unassisted():
+            actions, _ = super()._sample_action(learning_starts, action_noise, n_envs)
+        return actions, lambda: self.policy.uncertainty(self._last_obs)
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actions, uncertainty = self._propose(learning_starts, action_noise, n_envs)
+        if self.reuser is not None and self.policy.imitator is not None and self.reuser.drives.any():
+            actions = np.where(self.reuser.drives, self.policy.imitator.act(self._last_obs), actions)
+        if self._advisor is not None:
+            actions = self._advisor.advise(actions, uncertainty)
+        if self.reuser is not None:
+            self.reuser.fit(self.policy, self.advice.kept, self._normalize)
+        return actions, self.policy.scale_action(actions) if isinstance(self.action_space, spaces.Box) else actions
+
+    def _store_transition(
+        self,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: Observations,
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        # VecNormalize would clip an infinity out of sight.
+        normalizer = self._vec_normalize_env
+        raw_obs, raw_reward = (new_obs, reward) if normalizer is None else (normalizer.old_obs, normalizer.old_reward)
+        check_finite("reward", raw_reward, self.num_timesteps)
+        check_finite("observation", raw_obs, self.num_timesteps)
+        for info in infos:
+            if "terminal_observation" in info:
+                check_finite("observation", info["terminal_observation"], self.num_timesteps)
+
+        ended = self.episodes.step(self._last_obs, raw_reward, dones)
+        self._n_just_ended = np.count_nonzero(dones) if ended else 0
+        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        for episode in ended:
+            self._on_episode_end(episode)
+
+    def _on_episode_end(self, episode: Episode) -> None:
+        if self.has_uncertainty:
+            uncertainty = self.policy.uncertainty(stack(episode.sample))
+            self.logger.record_mean("uncertainty/mean", float(uncertainty.mean()))
+            self.logger.record("uncertainty/histogram", th.from_numpy(uncertainty), exclude=("stdout", "log", "json", "csv"))
+        if self.reuser is not None:
+            self.reuser.end_episode(self.policy, episode.env_index, episode.total_reward)
+        if self._advisor is not None:
+            self._advisor.on_episode_end(episode)
+
+    def collect_rollouts(self, env: VecEnv, callback: BaseCallback, *args: Any, **kwargs: Any) -> RolloutReturn:
+        rollout = super().collect_rollouts(env, callback, *args, **kwargs)
+        if not rollout.continue_training:
+            # SB3 drops the step on which a callback stops training, though its advice has been paid for.
+            step = callback.locals
+            self._update_info_buffer(step["infos"], step["dones"])
+            self._store_transition(
+                *(step[name] for name in ("replay_buffer", "buffer_actions", "new_obs", "rewards", "dones", "infos"))
+            )
+            self._on_step()
+            self._episode_num += self._n_just_ended
+        return rollout
+
+    def _excluded_save_params(self) -> list[str]:
+        excluded = [*super()._excluded_save_params(), "_advisor"]
+        # Names and paths are saved. Users' objects are not: a teacher may drag a whole replay buffer along.
+        if not (isinstance(self.teacher, str) and isinstance(self.rule, str)):
+            excluded += ["teacher", "rule"]
+        # The file's answers are in the ledger once training has begun.
+        return [*excluded, "advice_file"] if self.advice.kept.n_loaded else excluded

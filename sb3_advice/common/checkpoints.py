@@ -1,0 +1,61 @@
+"""Saving and loading models, with the gaps in SB3's closed."""
+
+import inspect
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import open_path
+
+from sb3_advice.common.checks import check_name
+from sb3_advice.common.saving import atomic_write
+
+FORMAT_VERSION = 1
+
+PathOrFile = str | Path | io.BufferedIOBase
+SelfCheckpointMixin = TypeVar("SelfCheckpointMixin", bound="CheckpointMixin")
+
+
+def with_default_suffix(path: str | os.PathLike[str], suffix: str) -> Path:
+    """Add ``suffix`` to a path that has none. The ``.5`` of ``model_0.5`` is not one."""
+    return Path(path) if Path(path).suffix[1:2].isalpha() else Path(f"{os.fspath(path)}{suffix}")
+
+
+def _read_settings(path: PathOrFile) -> dict[str, Any]:
+    """:return: The checkpoint's attributes as JSON, with nothing unpickled."""
+    file = open_path(path, "r", suffix="zip")
+    try:
+        with nullcontext() if file is path else file, zipfile.ZipFile(file) as archive:
+            if member := archive.testzip():
+                raise zipfile.BadZipFile(f"{member} fails its checksum")
+            return json.loads(archive.read("data"))
+    except (zipfile.BadZipFile, KeyError, json.JSONDecodeError) as error:
+        raise ValueError(f"{path} is damaged, or is not a saved model: {error}") from error
+
+
+class CheckpointMixin(BaseAlgorithm):
+    """Saves atomically and with a format version. Refuses to load a damaged or newer file, or to set a misspelt keyword."""
+
+    def save(self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+        self.format_version = FORMAT_VERSION
+        with atomic_write(with_default_suffix(path, ".zip")) if isinstance(path, str | Path) else nullcontext(path) as file:
+            super().save(file, exclude, include)
+
+    @classmethod
+    def load(cls: type[SelfCheckpointMixin], path: PathOrFile, *args: Any, **kwargs: Any) -> SelfCheckpointMixin:
+        settings = _read_settings(path)
+        version = settings.get("format_version")
+        if version is None:
+            raise ValueError(f"{path} was not saved by sb3_advice. To learn from that model, pass its path as the `teacher`.")
+        if version > FORMAT_VERSION:
+            raise ValueError(f"{path} has format {version}, newer than this sb3_advice reads ({FORMAT_VERSION}). Upgrade it.")
+        known = {*settings, *inspect.signature(BaseAlgorithm.load).parameters, *inspect.signature(cls).parameters}
+        for keyword in kwargs:
+            check_name("keyword", keyword, sorted(known))
+        return super().load(path, *args, **kwargs)

@@ -1,0 +1,67 @@
+"""Networks with a leading member axis, so that an ensemble is one batched product."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch as th
+from torch import nn
+
+
+class StackedLinear(nn.Module):
+    """
+    Independent linear layers: ``(members, batch, in_features)`` to ``(members, batch, out_features)``.
+
+    :param relu_gain: Draw the weights with Kaiming's gain for ReLU, not at ``nn.Linear``'s smaller scale.
+    """
+
+    def __init__(self, n_members: int, in_features: int, out_features: int, relu_gain: bool = False) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(in_features)
+        weight_bound = bound * math.sqrt(6) if relu_gain else bound
+        self.weight = nn.Parameter(th.empty(n_members, in_features, out_features).uniform_(-weight_bound, weight_bound))
+        self.bias = nn.Parameter(th.empty(n_members, 1, out_features).uniform_(-bound, bound))
+
+    def forward(self, inputs: th.Tensor, n_members: int | None = None) -> th.Tensor:
+        weight, bias = self.weight, self.bias
+        if n_members is not None:
+            weight, bias = weight[:n_members], bias[:n_members]
+        if inputs.dim() > 3:
+            return inputs @ weight + bias
+        return th.baddbmm(bias, inputs.expand(len(weight), -1, -1), weight)
+
+    def extra_repr(self) -> str:
+        return "n_members={}, in_features={}, out_features={}".format(*self.weight.shape)
+
+
+class StackedMlp(nn.Module):
+    """
+    Independent multilayer perceptrons of one shape.
+
+    :param n_members: How many; 1 is an ordinary network.
+    :param sizes: The width of the input, of each hidden layer and of the output.
+    :param activation_fn: Follows each hidden layer.
+    :param relu_gain: See ``StackedLinear``.
+    """
+
+    def __init__(
+        self, n_members: int, sizes: Sequence[int], activation_fn: type[nn.Module] = nn.ReLU, relu_gain: bool = False
+    ) -> None:
+        super().__init__()
+        self.sizes = list(sizes)
+        self.layers = nn.ModuleList(StackedLinear(n_members, *shape, relu_gain) for shape in pairwise(sizes))
+        self.activations = nn.ModuleList(activation_fn() for _ in sizes[2:])
+
+    def forward(self, inputs: th.Tensor, mask: th.Tensor | None = None, n_members: int | None = None) -> th.Tensor:
+        """
+        :param inputs: ``(members, batch, features)``, or ``(1, batch, features)`` to give all members the same.
+        :param mask: Multiplies the last layer's input, for dropout. Further leading axes broadcast into the result.
+        :param n_members: Run the first so many members only.
+        :return: ``(members, batch, outputs)``
+        """
+        *hidden_layers, last_layer = self.layers
+        for layer, activation in zip(hidden_layers, self.activations, strict=True):
+            hidden = layer(inputs, n_members)
+            # Activations such as PReLU and GLU expect (batch, features).
+            inputs = activation(hidden.flatten(0, 1)).view_as(hidden)
+        return last_layer(inputs if mask is None else inputs * mask, n_members)

@@ -1,0 +1,296 @@
+"""A DQN that knows how unsure it is, and takes advice."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache, partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3 import DQN
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.dqn import policies as stock
+
+from sb3_advice.advice.rules import Rule
+from sb3_advice.advice.student import StudentMixin
+from sb3_advice.common.checks import check_count, check_name, check_number
+from sb3_advice.common.losses import ERROR_LOSSES
+from sb3_advice.common.observations import subspaces
+from sb3_advice.common.runners import FusedRunner, Runner
+from sb3_advice.common.threads import SMALL_WORKLOAD, fused_threads
+from sb3_advice.dqn.networks import StackedQNetwork
+from sb3_advice.dqn.policies import AdvisedDQNPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
+from sb3_advice.dqn.replay import Batch, sample_batch
+from sb3_advice.dqn.targets import next_values
+
+SelfAdvisedDQN = TypeVar("SelfAdvisedDQN", bound="AdvisedDQN")
+
+HEAD_SETTINGS = ("uncertainty", "n_members", "dropout_rate", "n_passes", "nll_weight", "uncertainty_part")
+STOCK_POLICIES = {stock.MlpPolicy: MlpPolicy, stock.CnnPolicy: CnnPolicy, stock.MultiInputPolicy: MultiInputPolicy}
+
+
+class AdvisedDQN(StudentMixin, DQN):
+    """
+    Deep Q-Network that reports its uncertainty and can ask a teacher for actions.
+
+    Takes all of ``DQN``'s arguments, with defaults that suit small tasks, and these:
+
+    :param max_grad_norm: As in ``DQN``; ``None`` turns clipping off.
+    :param uncertainty: The head: ``"varnet"``, ``"ensemble"``, ``"dropout"``, ``"ensemble_varnet"`` or ``None``.
+    :param n_members: The size of an ensemble.
+    :param dropout_rate: The dropout head's chance of dropping a unit.
+    :param n_passes: How many masks the dropout head takes its variance over.
+    :param nll_weight: The weight of a variance network's likelihood loss.
+    :param uncertainty_part: What ``"ensemble_varnet"`` reports and asks by: ``"epistemic"``, ``"aleatoric"`` or ``"total"``.
+    :param double_q: Use Double DQN's target.
+    :param loss: ``"huber"`` or ``"mse"``.
+    :param exploration_decay: Lower epsilon by this much after each episode, in place of ``exploration_fraction``.
+    :param target_update_episodes: Update the target network every so many episodes, in place of ``target_update_interval``.
+    :param teacher: With this and the arguments after it, ``learn`` builds an ``AdviceCallback``: see there.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "CnnPolicy": CnnPolicy,
+        "MultiInputPolicy": MultiInputPolicy,
+    }
+    policy: AdvisedDQNPolicy
+    q_net: StackedQNetwork
+    q_net_target: StackedQNetwork
+
+    def __init__(
+        self,
+        policy: str | type[stock.DQNPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = 1e-3,
+        buffer_size: int = 100_000,
+        learning_starts: int = 100,
+        batch_size: int = 64,
+        tau: float = 1.0,
+        gamma: float = 0.99,
+        train_freq: int | tuple[int, str] = 1,
+        gradient_steps: int = 1,
+        replay_buffer_class: type[ReplayBuffer] | None = None,
+        replay_buffer_kwargs: dict[str, Any] | None = None,
+        optimize_memory_usage: bool = False,
+        n_steps: int = 1,
+        target_update_interval: int = 250,
+        exploration_fraction: float = 0.1,
+        exploration_initial_eps: float = 1.0,
+        exploration_final_eps: float = 0.05,
+        max_grad_norm: float | None = 10,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+        *,
+        uncertainty: str | None = "varnet",
+        n_members: int = 4,
+        dropout_rate: float = 0.2,
+        n_passes: int = 10,
+        nll_weight: float = 0.01,
+        uncertainty_part: str = "epistemic",
+        double_q: bool = False,
+        loss: str = "huber",
+        exploration_decay: float | None = None,
+        target_update_episodes: int | None = None,
+        teacher: Any = None,
+        budget: int = 200,
+        rule: str | Rule = "paced",
+        threshold: float | None = None,
+        rule_kwargs: dict[str, Any] | None = None,
+        reuse: bool = True,
+        advice_file: str | Path | None = None,
+    ) -> None:
+        super().__init__(
+            STOCK_POLICIES.get(policy, policy),  # type: ignore[arg-type]
+            env,
+            learning_rate=learning_rate,
+            buffer_size=buffer_size,
+            learning_starts=learning_starts,
+            batch_size=batch_size,
+            tau=tau,
+            gamma=gamma,
+            train_freq=train_freq,
+            gradient_steps=gradient_steps,
+            replay_buffer_class=replay_buffer_class,
+            replay_buffer_kwargs=replay_buffer_kwargs,
+            optimize_memory_usage=optimize_memory_usage,
+            n_steps=n_steps,
+            target_update_interval=target_update_interval,
+            exploration_fraction=exploration_fraction,
+            exploration_initial_eps=exploration_initial_eps,
+            exploration_final_eps=exploration_final_eps,
+            max_grad_norm=max_grad_norm,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            policy_kwargs=policy_kwargs,
+            verbose=verbose,
+            seed=seed,
+            device=device,
+            _init_setup_model=False,
+            teacher=teacher,
+            budget=budget,
+            rule=rule,
+            threshold=threshold,
+            rule_kwargs=rule_kwargs,
+            reuse=reuse,
+            advice_file=advice_file,
+        )
+        self.uncertainty = uncertainty
+        self.n_members = n_members
+        self.dropout_rate = dropout_rate
+        self.n_passes = n_passes
+        self.nll_weight = nll_weight
+        self.uncertainty_part = uncertainty_part
+        self.double_q = double_q
+        self.loss = loss
+        self.exploration_decay = exploration_decay
+        self.target_update_episodes = target_update_episodes
+        self._auto_device = device == "auto"
+
+        if _init_setup_model:
+            self._setup_model()
+            self._check_advice_settings()
+
+    def _setup_model(self) -> None:
+        self._check_settings()
+        if self._auto_device and self._is_small_mlp():
+            self.device = th.device("cpu")
+        # Saved as plain JSON, from which a teacher is rebuilt; kept out of `policy_kwargs`, which `load` compares.
+        self.head_kwargs = {"head": {name: np.array(getattr(self, name)).item() for name in HEAD_SETTINGS}}
+        policy_kwargs = self.policy_kwargs
+        self.policy_kwargs = {**policy_kwargs, **self.head_kwargs}
+        super()._setup_model()
+        self.policy_kwargs = policy_kwargs
+
+    def _check_settings(self) -> None:
+        if not issubclass(self.policy_class, AdvisedDQNPolicy):
+            raise ValueError(f"{self.policy_class.__name__} has no head: derive it from sb3_advice.dqn.AdvisedDQNPolicy.")
+        check_name("loss", self.loss, ERROR_LOSSES)
+        if self.max_grad_norm is not None and self.max_grad_norm != math.inf:
+            check_number("max_grad_norm", self.max_grad_norm, low=0)
+        if self.exploration_decay is not None:
+            check_number("exploration_decay", self.exploration_decay, 0, 1)
+        if self.target_update_episodes is not None:
+            check_count("target_update_episodes", self.target_update_episodes, low=1)
+
+    def _workload(self) -> int:
+        """:return: Multiply-adds in one member's forward pass over a batch, from the observation on."""
+        sizes = [spaces.flatdim(self.observation_space), *(self.policy_kwargs.get("net_arch") or [64, 64])]
+        return self.batch_size * sum(inputs * outputs for inputs, outputs in pairwise(sizes))
+
+    def _is_small_mlp(self) -> bool:
+        return (
+            "features_extractor_class" not in self.policy_kwargs
+            and self.policy_class is not CnnPolicy
+            and not any(is_image_space(space, normalized_image=True) for space in subspaces(self.observation_space))
+            and self._workload() < SMALL_WORKLOAD
+        )
+
+    @property
+    def has_uncertainty(self) -> bool:
+        return self.uncertainty is not None
+
+    def _propose(
+        self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int
+    ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
+        policy, outputs = self.policy, None
+        # One coin for each environment, where DQN tosses one for all.
+        explores = np.random.random(n_envs) < (1.0 if self.num_timesteps < learning_starts else self.exploration_rate)
+        n_exploring = np.count_nonzero(explores)
+        if n_exploring < n_envs:
+            outputs = policy.outputs(self._last_obs)
+            actions = policy.head.mean(outputs).argmax(axis=1)
+        else:
+            actions = np.empty(n_envs, dtype=np.int64)
+        if n_exploring:
+            actions[explores] = [self.action_space.sample() for _ in range(n_exploring)]
+        # The pass that chose the action also holds the uncertainty.
+        return actions, lambda: policy.read_uncertainty(policy.outputs(self._last_obs) if outputs is None else outputs)
+
+    def _on_step(self) -> None:
+        self._n_calls += 1
+        n_episodes = self._episode_num + self._n_just_ended
+        if self.target_update_episodes is None:
+            target_is_due = self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0
+        else:
+            target_is_due = n_episodes // self.target_update_episodes > self._episode_num // self.target_update_episodes
+        if target_is_due:
+            polyak_update(self.q_net.parameters(), self.q_net_target.parameters(), self.tau)
+            polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
+        self._update_exploration_rate(n_episodes)
+
+    def _update_exploration_rate(self, n_episodes: int) -> None:
+        if self.exploration_decay is None:
+            self.exploration_rate = self.exploration_schedule(1 - self.num_timesteps / self._planned_timesteps)
+        else:
+            decayed = self.exploration_initial_eps - self.exploration_decay * n_episodes
+            self.exploration_rate = max(decayed, self.exploration_final_eps)
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        assert self.replay_buffer is not None
+        head, optimizer = self.policy.head, self.policy.optimizer
+        self._update_learning_rate(optimizer)
+        runner, target_runner = self.q_net.runner(optimizer), self.q_net_target.runner()
+
+        total_loss = 0.0
+        for _ in range(gradient_steps):
+            batch = sample_batch(self.replay_buffer, (head.n_acting, batch_size), self.gamma, self._vec_normalize_env)
+            targets = self._targets(batch, runner, target_runner)
+            loss_fn = partial(head.loss, actions=batch.actions, targets=targets, error_loss=ERROR_LOSSES[self.loss])
+            mask = head.training_mask(batch_size, self.q_net.mlp.sizes[-2])
+            total_loss += runner.update(batch.observations, loss_fn, mask, self.max_grad_norm)
+        if not math.isfinite(total_loss):
+            raise FloatingPointError(
+                f"The loss is {total_loss} at step {self.num_timesteps}: the Q-values have diverged. "
+                "Lower the learning rate, or scale the rewards and observations."
+            )
+
+        self._n_updates += gradient_steps
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/loss", total_loss / gradient_steps)
+
+    def _targets(self, batch: Batch, runner: Runner, target_runner: Runner) -> np.ndarray:
+        """:return: The one-step or n-step TD targets, ``(members, batch)``."""
+        head = self.policy.head
+        target_q_values = head.q_values(target_runner.predict(batch.next_observations, n_members=head.n_acting))
+        online_q_values = None
+        if self.double_q:
+            online_q_values = head.q_values(runner.predict(batch.next_observations, n_members=head.n_acting))
+        return batch.rewards + batch.discounts * next_values(target_q_values, online_q_values)
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        total_timesteps, callback = super()._setup_learn(*args, **kwargs)
+        self._update_exploration_rate(self._episode_num)
+        return total_timesteps, callback
+
+    def learn(
+        self: SelfAdvisedDQN,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str = "AdvisedDQN",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> SelfAdvisedDQN:
+        is_fused = isinstance(self.q_net.runner(self.policy.optimizer), FusedRunner)
+        with fused_threads(self._workload()) if is_fused else nullcontext():
+            return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_auto_device"]

@@ -1,0 +1,106 @@
+"""The Q-network: features extractors, a stacked perceptron, and a head that reads its outputs."""
+
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor
+from stable_baselines3.common.type_aliases import PyTorchObs
+from stable_baselines3.dqn.policies import QNetwork
+from torch import nn
+
+from sb3_advice.common.layers import StackedMlp
+from sb3_advice.common.observations import is_plain_box, map_arrays, select
+from sb3_advice.common.runners import AutogradRunner, FusedRunner, Runner
+from sb3_advice.common.type_aliases import Loss
+from sb3_advice.uncertainty import Head
+
+
+class StackedQNetwork(QNetwork):
+    """
+    Called like SB3's ``QNetwork``, it gives the values that the agent acts on.
+
+    :param features_extractors: One for each of the head's members, which share no weights.
+    :param head: Says how many members and outputs there are.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Discrete,
+        features_extractors: list[BaseFeaturesExtractor],
+        head: Head,
+        net_arch: list[int],
+        activation_fn: type[nn.Module] = nn.ReLU,
+        normalize_images: bool = True,
+    ) -> None:
+        first, *others = features_extractors
+        # QNetwork's own constructor would build a perceptron with no member axis.
+        BasePolicy.__init__(self, observation_space, action_space, features_extractor=first, normalize_images=normalize_images)
+        self.other_extractors = nn.ModuleList(others)
+        self.head = head
+        self.net_arch = net_arch
+        self.activation_fn = activation_fn
+        self.features_dim = first.features_dim
+        sizes = [self.features_dim, *net_arch, head.outputs_per_action * int(action_space.n)]
+        self.mlp = StackedMlp(head.n_members, sizes, activation_fn, head.relu_gain)
+        self._runner: Runner | None = None
+
+    @property
+    def features_extractors(self) -> list[Any]:
+        return [self.features_extractor, *self.other_extractors]
+
+    def member_outputs(self, obs: PyTorchObs, mask: th.Tensor | None = None, n_members: int | None = None) -> th.Tensor:
+        """``StackedMlp.forward`` for observations, whose axes start with ``(members, batch)`` or ``(1, batch)``."""
+        extractors = self.features_extractors[:n_members]
+        obs = map_arrays(lambda tensor: tensor.expand(len(extractors), *tensor.shape[1:]), obs)
+        features = [self.extract_features(select(obs, member), extractor) for member, extractor in enumerate(extractors)]
+        return self.mlp(th.stack(features), mask, n_members)
+
+    def forward(self, obs: PyTorchObs) -> th.Tensor:
+        return self.head.mean(self.member_outputs(select(obs, None), n_members=self.head.n_acting))
+
+    def runner(self, optimizer: th.optim.Optimizer | None = None) -> Runner:
+        """:return: The fastest runner of ``member_outputs`` that suits the network and ``optimizer`` as they are now."""
+        if self._runner is None or not self._runner.is_current(optimizer):
+            extractor = self.features_extractor
+            only_flattens = type(extractor) in (FlattenExtractor, CombinedExtractor) and not list(extractor.parameters())
+            if only_flattens and FusedRunner.supports(self.mlp, optimizer):
+                self._runner = _FusedQRunner(self, optimizer)
+            else:
+                self._runner = AutogradRunner(self, optimizer, forward=self.member_outputs)
+        return self._runner
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy's runner would look at memory that is not the copy's.
+        return {**super().__getstate__(), "_runner": None}
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        data = super()._get_constructor_parameters()
+        del data["features_extractor"], data["features_dim"]
+        return {**data, "features_extractors": self.features_extractors, "head": self.head}
+
+
+class _FusedQRunner(FusedRunner):
+    """Takes observations, for a network whose extractor has nothing to learn."""
+
+    def __init__(self, network: StackedQNetwork, optimizer: th.optim.Optimizer | None) -> None:
+        super().__init__(network.mlp, optimizer)
+        self.network = network
+        self.is_plain_box = is_plain_box(network.observation_space)
+
+    def _features(self, obs: Any) -> np.ndarray:
+        if self.is_plain_box:
+            return np.asarray(obs, dtype=np.float32).reshape(*obs.shape[:2], -1)
+        n_members = len(next(iter(obs.values())) if isinstance(obs, dict) else obs)
+        rows = map_arrays(lambda array: th.as_tensor(array).flatten(0, 1), obs)
+        features = self.network.extract_features(rows, self.network.features_extractor).numpy()
+        return features.reshape(n_members, -1, features.shape[-1])
+
+    def predict(self, inputs: Any, mask: np.ndarray | None = None, n_members: int | None = None) -> np.ndarray:
+        return super().predict(self._features(inputs), mask, n_members)
+
+    def update(self, inputs: Any, loss_fn: Loss, mask: np.ndarray | None = None, max_grad_norm: float | None = None) -> float:
+        return super().update(self._features(inputs), loss_fn, mask, max_grad_norm)

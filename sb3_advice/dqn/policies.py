@@ -1,0 +1,96 @@
+"""``DQNPolicy`` with any of the heads."""
+
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
+from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.dqn.policies import DQNPolicy
+
+from sb3_advice.advice.policies import StudentPolicyMixin
+from sb3_advice.common.observations import select
+from sb3_advice.common.type_aliases import Observations
+from sb3_advice.dqn.networks import StackedQNetwork
+from sb3_advice.uncertainty import make_head
+
+
+class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
+    """
+    A Q-network and its target, with a head that also gives a variance. Other arguments are ``DQNPolicy``'s.
+
+    :param head: The arguments of ``make_head``. ``AdvisedDQN`` fills this in from its own.
+    """
+
+    q_net: StackedQNetwork
+    q_net_target: StackedQNetwork
+    default_extractor: type[BaseFeaturesExtractor] = FlattenExtractor
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        head: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.head_settings = head or {"uncertainty": "varnet"}
+        self.head = make_head(**self.head_settings)
+        kwargs.setdefault("features_extractor_class", self.default_extractor)
+        optimizer_kwargs = kwargs.get("optimizer_kwargs") or {}
+        if kwargs.get("optimizer_class", th.optim.Adam) is th.optim.Adam and "foreach" not in optimizer_kwargs:
+            kwargs["optimizer_kwargs"] = {"fused": True, **optimizer_kwargs}
+        super().__init__(observation_space, action_space, lr_schedule, **kwargs)
+        self._inference_mask = self.head.inference_mask(self.q_net.mlp.sizes[-2])
+
+    def make_q_net(self) -> StackedQNetwork:
+        extractors = [self.make_features_extractor() for _ in range(self.head.n_members)]
+        return StackedQNetwork(features_extractors=extractors, head=self.head, **self.net_args).to(self.device)  # type: ignore[arg-type]
+
+    def outputs(self, observations: Observations) -> np.ndarray:
+        """:return: What the head reads its mean and its variance from, for a batch in the policy's own layout."""
+        return self.q_net.runner(self.optimizer).predict(select(observations, None), self._inference_mask)
+
+    def estimate(self, observation: Observations) -> tuple[np.ndarray, np.ndarray]:
+        """
+        :param observation: One observation or a batch, as for ``predict``.
+        :return: The Q-values and their variances, each ``(batch, n_actions)``.
+        """
+        outputs = self.outputs(self.as_batch(observation)[0])
+        return self.head.mean(outputs), self.head.variance(outputs)
+
+    def uncertainty(self, observations: Observations) -> np.ndarray:
+        return self.read_uncertainty(self.outputs(observations))
+
+    def read_uncertainty(self, outputs: np.ndarray) -> np.ndarray:
+        """:return: The variance of each observation's Q-values, averaged over actions (Nuttall, equation 2.6)."""
+        variance = self.head.variance(outputs)
+        return variance.sum(axis=1) / variance.shape[1]
+
+    def own_actions(self, observations: Observations, deterministic: bool) -> np.ndarray:
+        outputs = self.q_net.runner(self.optimizer).predict(select(observations, None), n_members=self.head.n_acting)
+        return self.head.mean(outputs).argmax(axis=1)
+
+    def set_training_mode(self, mode: bool) -> None:
+        # SB3 calls this before every rollout, and walking the modules would cost a tenth of a small network's step.
+        if self.training != mode or self.q_net.training != mode:
+            super().set_training_mode(mode)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "head": self.head_settings}
+
+
+MlpPolicy = AdvisedDQNPolicy
+
+
+class CnnPolicy(AdvisedDQNPolicy):
+    """For images."""
+
+    default_extractor = NatureCNN
+
+
+class MultiInputPolicy(AdvisedDQNPolicy):
+    """For dictionaries of observations."""
+
+    default_extractor = CombinedExtractor
