@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         args = build_parser(name).parse_args([name, *arguments])
         return args.run(args)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, FloatingPointError) as error:
         print(f"sb3-advice {name}: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

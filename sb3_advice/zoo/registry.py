@@ -1,6 +1,5 @@
 """The algorithms that we add to the Zoo, and where their settings are."""
 
-from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
@@ -31,8 +30,7 @@ def register() -> None:
     from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 
     for name, algorithm in ALGORITHMS.items():
-        with suppress(AttributeError):
-            ALGOS[name] = resolve_name(algorithm.class_path)
+        ALGOS[name] = resolve_name(algorithm.class_path)
         if algorithm.tuned_like is not None:
             HYPERPARAMS_SAMPLER[name] = HYPERPARAMS_SAMPLER[algorithm.tuned_like]
             HYPERPARAMS_CONVERTER[name] = HYPERPARAMS_CONVERTER[algorithm.tuned_like]

@@ -47,10 +47,13 @@ def run_script(name: str, arguments: Sequence[str]) -> None:
     from rl_zoo3 import ALGOS
 
     from sb3_advice.zoo.manager import AdviceExperimentManager
+    from sb3_advice.zoo.runs import check_pooled_runs
     from sb3_advice.zoo.settings import StoreSettings
 
     register()
     script = SCRIPTS[name]
+    if name == "all_plots":
+        check_pooled_runs(arguments)
     with ExitStack() as stack:
         if script.plays:
             # Look where `train` writes, unless a later -f says otherwise. The Zoo's default downloads another agent.

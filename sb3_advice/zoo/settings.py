@@ -1,10 +1,21 @@
 """Reading settings as people write them, in a YAML file or after ``-params``."""
 
 import argparse
+import inspect
 import re
 from typing import Any
 
 from rl_zoo3.utils import StoreDict
+
+from sb3_advice.common.checks import check_name
+
+#: The settings that the Zoo acts on itself. All others go to the algorithm.
+ZOO_SETTINGS = (
+    *("n_timesteps", "n_envs", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper"),
+    *("env_kwargs", "monitor_kwargs", "callback", "noise_type", "noise_std"),
+)
+#: The algorithm's arguments that the Zoo fills from its own flags.
+_FLAGS = {"env": "--env", "seed": "--seed", "verbose": "--verbose", "device": "--device", "tensorboard_log": "-tb"}
 
 # YAML 1.1 takes 1e-4 for text: it wants a dot and a signed exponent.
 _SCIENTIFIC = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
@@ -29,6 +40,21 @@ def _from_text(value: Any) -> Any:
 def with_numbers(settings: dict[str, Any]) -> dict[str, Any]:
     """Return ``settings`` with ``"1e-4"`` as a float, ``"1e5"`` and ``1e5`` as integers, and ``"None"`` as ``None``."""
     return {key: _whole_as_int(_from_text(value)) for key, value in settings.items()}
+
+
+def check_settings(settings: dict[str, Any], algorithm: type) -> None:
+    """Refuse a misspelt name, and text where ``algorithm`` takes none. ``load`` would accept both in silence."""
+    parameters = dict(inspect.signature(algorithm).parameters)
+    takes_anything = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for name, value in settings.items():
+        if name in _FLAGS:
+            raise ValueError(f"Set `{name}` with {_FLAGS[name]}, not as a hyperparameter.")
+        if not takes_anything:
+            check_name("hyperparameter", name, [key for key in [*ZOO_SETTINGS, *parameters] if key not in _FLAGS])
+        if name in parameters and isinstance(value, str) and not value.startswith("lin_"):
+            default, annotation = parameters[name].default, str(parameters[name].annotation)
+            if isinstance(default, int | float) and "str" not in annotation:
+                raise ValueError(f"`{name}` takes a value such as {default!r}, not the text {value!r}.")
 
 
 class StoreSettings(StoreDict):

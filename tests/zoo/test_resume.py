@@ -1,0 +1,118 @@
+import pickle
+from pathlib import Path
+
+import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
+
+from sb3_advice import AdvisedDQN
+
+RUN = "logs/advised_dqn/CartPole-v1_1"
+RESUME = f"-i {RUN}/CartPole-v1.zip"
+ADVICE = "-params teacher:scripted budget:150 rule:early"
+
+
+@pytest.fixture
+def fail_at(monkeypatch):
+    """Makes the environment raise once, at a given step."""
+
+    def fail_at(step, error):
+        steps, original = iter(range(10**6)), CartPoleEnv.step
+
+        def failing_step(self, action):
+            if next(steps) == step:
+                raise error
+            return original(self, action)
+
+        monkeypatch.setattr(CartPoleEnv, "step", failing_step)
+
+    return fail_at
+
+
+def unpickle(path):
+    return pickle.loads(Path(path).read_bytes())
+
+
+def test_ctrl_c_saves_and_a_resume_finishes_the_run(train, load, fail_at):
+    fail_at(60, KeyboardInterrupt)
+    assert train(f"{ADVICE} --save-replay-buffer") == 0
+    assert load().num_timesteps == 60
+
+    assert train(f"{RESUME} --save-freq 10 --save-replay-buffer") == 0
+    model = load(2)
+    assert (model.num_timesteps, model.advice.spent) == (200, 150)
+    assert unpickle("logs/advised_dqn/CartPole-v1_2/replay_buffer.pkl").size() == 200
+    # Epsilon falls from 1 to 0.05 over the first 100 steps of the whole run.
+    assert load(2, name="rl_model_70_steps").exploration_rate == pytest.approx(1 - 0.95 * 0.7, abs=0.011)
+
+
+def test_an_error_saves_the_advice_so_far(train, load, fail_at):
+    fail_at(60, RuntimeError("the simulator crashed"))
+    with pytest.raises(RuntimeError, match="simulator"):
+        train(ADVICE)
+    assert load().advice.spent == 61
+
+
+@pytest.mark.parametrize("algo", ["dqn", "advised_dqn"])
+def test_extending_a_run_keeps_epsilon_down(train, load, algo):
+    train("-n 100", algo)
+    for run_id in (1, 2):
+        assert train(f"-i logs/{algo}/CartPole-v1_{run_id}/CartPole-v1.zip -n 300 --save-freq 150", algo) == 0
+    assert load(2, algo, "rl_model_250_steps").exploration_rate == pytest.approx(0.05)
+    model = load(3, algo)
+    assert model.num_timesteps == 700
+    if algo == "dqn":
+        assert model.exploration_fraction * model.num_timesteps == pytest.approx(50)
+
+
+def test_only_params_change_saved_settings(train, load):
+    train(f"{ADVICE} gamma:0.9 batch_size:4 n_envs:2 --env-kwargs max_episode_steps:5")
+    Path("tiny.yml").write_text("default: {n_timesteps: 9, policy: MlpPolicy, gamma: 0.5, budget: 1}")
+    assert train(f"{RESUME} -params batch_size:6 budget:170") == 0
+    assert train("-i logs/advised_dqn/CartPole-v1_2/CartPole-v1.zip -n 100") == 0
+    model = load(3)
+    assert (model.gamma, model.batch_size, model.n_envs, model.advice.spent) == (0.9, 6, 2, 170)
+    assert {episode["l"] for episode in model.ep_info_buffer} == {5}
+
+
+def test_the_first_command_with_trained_agent_added_resumes(train, load):
+    command = f"{ADVICE} uncertainty:ensemble buffer_size:1e3 -n 100 --save-replay-buffer"
+    train(command)
+    assert train(f"{command} {RESUME}") == 0
+    assert load(2).advice.spent == 150
+
+
+def test_a_model_saved_from_python_keeps_its_settings(train, load):
+    AdvisedDQN("MlpPolicy", "CartPole-v1", batch_size=3, teacher="scripted", budget=15, rule="early").learn(10).save("mine")
+    assert train("-i mine.zip -n 20") == 0
+    model = load()
+    assert (model.num_timesteps, model.batch_size, model.advice.spent) == (30, 3, 15)
+
+
+def test_a_checkpoint_brings_its_normalisation_and_replay_buffer(train, fail_at):
+    # Like a kill, SystemExit leaves only the checkpoints.
+    fail_at(120, SystemExit)
+    with pytest.raises(SystemExit):
+        train("-params normalize:True --save-freq 50 --save-replay-buffer")
+    assert train(f"-i {RUN}/rl_model_100_steps.zip --save-replay-buffer") == 0
+    assert unpickle("logs/advised_dqn/CartPole-v1_2/CartPole-v1/vecnormalize.pkl").obs_rms.count > 200
+    assert unpickle("logs/advised_dqn/CartPole-v1_2/replay_buffer.pkl").size() >= 199
+
+
+def test_a_resume_does_not_write_into_another_runs_tensorboard_log(train):
+    train("-tb board")
+    train("-tb board --seed 1")
+    train(f"-tb board {RESUME}")
+    assert [len(list(run.iterdir())) for run in Path("board/CartPole-v1").iterdir()] == [1, 1, 1]
+
+
+def test_changes_that_cannot_apply_are_refused(train, capsys):
+    train("--save-replay-buffer")
+    for flags, message in {
+        "-params uncertainty:ensemble": "`uncertainty` cannot change",
+        "-params buffer_size:99": "replay_buffer.pkl",
+        "-params gama:0.5": "Did you mean 'gamma'",
+        "--algo dqn": "--algo advised_dqn",
+    }.items():
+        assert train(f"{RESUME} {flags}") == 2
+        assert message in capsys.readouterr().err
+    assert list(Path("logs").glob("*/*")) == [Path(RUN)]

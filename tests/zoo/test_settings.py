@@ -1,0 +1,106 @@
+import argparse
+from pathlib import Path
+
+import pytest
+import torch as th
+import yaml
+from rl_zoo3 import ALGOS
+
+from sb3_advice import zoo
+from sb3_advice.zoo.manager import AdviceExperimentManager
+from sb3_advice.zoo.settings import StoreSettings, check_settings
+
+TASKS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
+
+
+def parse(*arguments):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-params", nargs="+", action=StoreSettings)
+    return parser.parse_args(["-params", *arguments]).params
+
+
+@pytest.mark.parametrize(
+    "text, value",
+    [
+        *[(text, text) for text in ("varnet", "max", "logs/dqn/CartPole-v1_1", "./a b (1).zip", r"C:\a.zip", "lin_1e-3")],
+        ("'varnet'", "varnet"),
+        ("1e-4", 1e-4),
+        ("2**5", 32),
+        ("None", None),
+        ("false", False),
+        ("dict(activation_fn=nn.Tanh)", {"activation_fn": th.nn.Tanh}),
+    ],
+)
+def test_params_are_python_or_else_text(text, value):
+    assert parse(f"name:{text}") == {"name": value}
+
+
+def test_repeated_params_add_up():
+    assert parse("a:1", "-params", "b:2") == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize("argument", ["budget=5", "budget:", "policy_kwargs:dict(activation_fn=nn.Tahn)"])
+def test_malformed_params_are_refused(argument, capsys):
+    with pytest.raises(SystemExit):
+        parse(argument)
+    assert argument.removeprefix("policy_kwargs:") in capsys.readouterr().err
+
+
+def test_scientific_notation_is_a_number(train, load):
+    with Path("tiny.yml").open("a") as file:
+        file.write("  learning_rate: 1e-4\n  budget: 1e1\n  teacher: scripted\n  rule_kwargs: {probability: 5e-1}\n")
+    assert train("-params rule:random uncertainty:ensemble buffer_size:1e3") == 0
+    model = load()
+    assert (model.lr_schedule(1), model.advice.spent, model.uncertainty, model.buffer_size) == (1e-4, 10, "ensemble", 1000)
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("-params buget:5", "Did you mean 'budget'"),
+        ("-params gamma:high", "`gamma`"),
+        ("-params learning_rate:fast", "`learning_rate`"),
+        ("-params seed:1", "--seed"),
+        ("-params teacher:scripted budget:-1", "`budget`"),
+        ("-params teacher:logs/dqn/CartPole-v1_7 --progress", "CartPole-v1_7"),
+        ("--env CartPol-v1", "CartPole-v1"),
+        ("--env Pendulum-v1", "Discrete"),
+        ("-conf missing.yml", "missing.yml"),
+        ("-conf missing", "missing"),
+        ("-i missing.zip", ".zip"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_no_run(train, capsys, flags, message):
+    assert train(flags) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(Path().glob("logs/*/*"))
+
+
+@pytest.mark.parametrize("content", ["", "default:\n", "default:\n\tpolicy: x\n", "default: {n_timesteps: 9}", "- 1"])
+def test_a_bad_config_file_is_named(train, capsys, content):
+    Path("tiny.yml").write_text(content)
+    assert train() == 2
+    assert "tiny.yml" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("path", sorted(zoo.CONFIG_DIR.glob("*.yml")), ids=lambda path: path.name)
+def test_every_shipped_entry_suits_its_algorithm(path):
+    zoo.register()
+    entries = yaml.safe_load(path.read_text())
+    assert "default" in entries
+    for settings in entries.values():
+        check_settings(settings, ALGOS[path.stem])
+
+
+@pytest.mark.parametrize("env_id", TASKS)
+def test_students_default_to_the_scripted_teacher(cli, env_id):
+    assert cli(f"train --algo advised_dqn --env {env_id} -n 8 --eval-freq -1 -params train_freq:8 rule:early") == 0
+    assert ALGOS["advised_dqn"].load(f"logs/advised_dqn/{env_id}_1/{env_id}.zip").advice.spent == 8
+
+
+def test_stock_names_use_our_file_only_where_we_have_one():
+    def folder(algo):
+        return Path(AdviceExperimentManager(argparse.Namespace(), algo, "CartPole-v1", "logs").config).parent.name
+
+    assert (folder("dqn"), folder("ppo")) == ("zoo_configs", "hyperparams")
