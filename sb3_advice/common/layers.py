@@ -19,7 +19,7 @@ class StackedLinear(nn.Module):
         super().__init__()
         bound = 1 / math.sqrt(in_features)
         weight_bound = bound * math.sqrt(6) if relu_gain else bound
-        self.weight = nn.Parameter(th.empty(n_members, in_features, out_features).uniform_(-weight_bound, weight_bound))
+        self.weight = nn.Parameter(th.empty(n_members, out_features, in_features).uniform_(-weight_bound, weight_bound))
         self.bias = nn.Parameter(th.empty(n_members, 1, out_features).uniform_(-bound, bound))
 
     def forward(self, inputs: th.Tensor, n_members: int | None = None) -> th.Tensor:
@@ -27,11 +27,11 @@ class StackedLinear(nn.Module):
         if n_members is not None:
             weight, bias = weight[:n_members], bias[:n_members]
         if inputs.dim() > 3:
-            return inputs @ weight + bias
-        return th.baddbmm(bias, inputs.expand(len(weight), -1, -1), weight)
+            return inputs @ weight.mT + bias
+        return th.baddbmm(bias, inputs.expand(len(weight), -1, -1), weight.mT)
 
     def extra_repr(self) -> str:
-        return "n_members={}, in_features={}, out_features={}".format(*self.weight.shape)
+        return "n_members={}, out_features={}, in_features={}".format(*self.weight.shape)
 
 
 class StackedMlp(nn.Module):

@@ -19,6 +19,10 @@ from sb3_advice.common.layers import StackedMlp
 from sb3_advice.common.observations import map_arrays
 from sb3_advice.common.type_aliases import Loss
 
+#: Picking out a layer's live units pays from this many weights, and up to this share of live units.
+MIN_SPARSE_WEIGHTS = 160 * 160
+MAX_SPARSE_SHARE = 0.75
+
 
 class Runner(ABC):
     """Runs and trains one network. ``inputs``, ``mask`` and ``n_members`` are as in ``StackedMlp.forward``."""
@@ -91,6 +95,32 @@ def _filled(shape: tuple[int, ...], value: float) -> np.ndarray:
     return np.full(shape, value, dtype=np.float32)
 
 
+def _carry_back(
+    gradient: np.ndarray, inputs: np.ndarray, weight: np.ndarray, weight_gradient: np.ndarray, active: np.ndarray | None
+) -> np.ndarray:
+    """
+    The backward pass of a stacked linear layer. Fills ``weight_gradient``.
+
+    :param gradient: For the layer's outputs, ``(members, batch, out_features)``.
+    :param active: Where the ReLU after the layer fired, in the same shape, if there is one.
+    :return: The gradient for ``inputs``.
+    """
+    live = active.any(axis=1) if active is not None and weight[0].size >= MIN_SPARSE_WEIGHTS else None
+    if live is None or np.count_nonzero(live) > MAX_SPARSE_SHARE * live.size:
+        np.matmul(gradient.mT, inputs, out=weight_gradient)
+        return gradient @ weight
+
+    # In a wide Q-network about half of the units fire nowhere in a batch. Their gradient is exactly 0, so skip them.
+    input_gradient = np.empty_like(inputs)
+    weight_gradient.fill(0)
+    for member in range(len(weight)):
+        (units,) = live[member].nonzero()
+        live_gradient = gradient[member].take(units, axis=1)
+        weight_gradient[member, units] = live_gradient.T @ inputs[member]
+        np.matmul(live_gradient, weight[member].take(units, axis=0), out=input_gradient[member])
+    return input_gradient
+
+
 class FusedRunner(Runner):
     """
     Runs a ReLU perceptron on NumPy views of its parameters, with no autograd graph.
@@ -140,13 +170,13 @@ class FusedRunner(Runner):
         layers = self.layers if n_members is None else [(weight[:n_members], bias[:n_members]) for weight, bias in self.layers]
         trace = [inputs]
         for weight, bias in layers[:-1]:
-            hidden = trace[-1] @ weight
+            hidden = trace[-1] @ weight.mT
             hidden += bias
             trace.append(np.maximum(hidden, _filled(hidden.shape, 0) if hidden.size <= self.MAX_ZEROS else 0, out=hidden))
         if mask is not None:
             trace[-1] = trace[-1] * mask
         weight, bias = layers[-1]
-        trace.append(trace[-1] @ weight + bias)
+        trace.append(trace[-1] @ weight.mT + bias)
         return trace
 
     def predict(self, inputs: np.ndarray, mask: np.ndarray | None = None, n_members: int | None = None) -> np.ndarray:
@@ -157,17 +187,19 @@ class FusedRunner(Runner):
     ) -> float:
         trace = self._forward(inputs, mask, None)
         loss, gradient = loss_fn(trace.pop())
-        ones = _filled((1, inputs.shape[1]), 1)
-        for depth in reversed(range(len(self.layers))):
-            layer_input = trace[depth]
+        ones, active = _filled((1, inputs.shape[1]), 1), None
+        for depth in range(len(self.layers) - 1, -1, -1):
+            weight, layer_input = self.layers[depth][0], trace[depth]
             weight_gradient, bias_gradient = self.gradients[depth]
-            np.matmul(layer_input.mT, gradient, out=weight_gradient)
             np.matmul(ones, gradient, out=bias_gradient)
-            if depth > 0:
-                gradient = gradient @ self.layers[depth][0].mT
-                gradient *= layer_input > 0
-                if mask is not None and depth == len(self.layers) - 1:
-                    gradient *= mask
+            if depth == 0:
+                np.matmul(gradient.mT, layer_input, out=weight_gradient)
+                break
+            gradient = _carry_back(gradient, layer_input, weight, weight_gradient, active)
+            active = layer_input > 0
+            gradient *= active
+            if mask is not None and depth == len(self.layers) - 1:
+                gradient *= mask
         self.adam.step(max_grad_norm)
         return loss
 

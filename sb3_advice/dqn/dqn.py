@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -31,7 +31,7 @@ from sb3_advice.common.threads import SMALL_WORKLOAD, fused_threads
 from sb3_advice.dqn.networks import StackedQNetwork
 from sb3_advice.dqn.policies import AdvisedDQNPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
 from sb3_advice.dqn.replay import Batch, sample_batch
-from sb3_advice.dqn.targets import next_values
+from sb3_advice.dqn.targets import MIN_CACHED_WORKLOAD, TargetCache, next_values
 
 SelfAdvisedDQN = TypeVar("SelfAdvisedDQN", bound="AdvisedDQN")
 
@@ -160,6 +160,7 @@ class AdvisedDQN(StudentMixin, DQN):
         self.loss = loss
         self.exploration_decay = exploration_decay
         self.target_update_episodes = target_update_episodes
+        self._target_cache: TargetCache | None = None
         self._auto_device = device == "auto"
 
         if _init_setup_model:
@@ -232,6 +233,8 @@ class AdvisedDQN(StudentMixin, DQN):
         if target_is_due:
             polyak_update(self.q_net.parameters(), self.q_net_target.parameters(), self.tau)
             polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
+        if self._target_cache is not None:
+            self._target_cache.on_step(target_is_due)
         self._update_exploration_rate(n_episodes)
 
     def _update_exploration_rate(self, n_episodes: int) -> None:
@@ -268,10 +271,16 @@ class AdvisedDQN(StudentMixin, DQN):
     def _targets(self, batch: Batch, runner: Runner, target_runner: Runner) -> np.ndarray:
         """:return: The one-step or n-step TD targets, ``(members, batch)``."""
         head = self.policy.head
-        target_q_values = head.q_values(target_runner.predict(batch.next_observations, n_members=head.n_acting))
-        online_q_values = None
-        if self.double_q:
-            online_q_values = head.q_values(runner.predict(batch.next_observations, n_members=head.n_acting))
+
+        def q_values(runner: Runner, observations: Any) -> np.ndarray:
+            return head.q_values(runner.predict(observations, n_members=head.n_acting))
+
+        cache = self._target_cache
+        if cache is not None and cache.buffer is self.replay_buffer and batch.rows is not None:
+            target_q_values = cache.q_values(batch.rows, batch.next_observations, partial(q_values, target_runner))
+        else:
+            target_q_values = q_values(target_runner, batch.next_observations)
+        online_q_values = q_values(runner, batch.next_observations) if self.double_q else None
         return batch.rewards + batch.discounts * next_values(target_q_values, online_q_values)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
@@ -289,8 +298,14 @@ class AdvisedDQN(StudentMixin, DQN):
         progress_bar: bool = False,
     ) -> SelfAdvisedDQN:
         is_fused = isinstance(self.q_net.runner(self.policy.optimizer), FusedRunner)
-        with fused_threads(self._workload()) if is_fused else nullcontext():
-            return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        if self.replay_buffer is not None and (not is_fused or self._workload() >= MIN_CACHED_WORKLOAD):
+            self._target_cache = TargetCache(self.replay_buffer, self.q_net_target)
+        try:
+            with fused_threads(self._workload()) if is_fused else nullcontext():
+                return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+        finally:
+            # Outside `learn`, nothing tells the cache what changes.
+            self._target_cache = None
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_auto_device"]
+        return [*super()._excluded_save_params(), "_auto_device", "_target_cache"]

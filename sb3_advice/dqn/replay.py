@@ -14,6 +14,7 @@ class Batch(NamedTuple):
     Each field starts with the axes ``(members, batch)``. Observations may be tensors; the rest is NumPy.
 
     :param discounts: What multiplies the next state's value: gamma to the number of steps, or 0 at a terminal state.
+    :param rows: Where the transitions lie in the flattened buffer, if they are exactly what is stored there.
     """
 
     observations: Any
@@ -21,6 +22,7 @@ class Batch(NamedTuple):
     rewards: np.ndarray
     next_observations: Any
     discounts: np.ndarray
+    rows: np.ndarray | None = None
 
 
 def sample_batch(buffer: ReplayBuffer, shape: tuple[int, int], gamma: float, env: VecNormalize | None) -> Batch:
@@ -55,4 +57,5 @@ def _read_directly(buffer: ReplayBuffer, shape: tuple[int, int], gamma: float) -
         buffer.rewards.take(rows),
         buffer.next_observations.reshape(-1, *buffer.obs_shape).take(rows, axis=0),
         ~terminal * np.float32(gamma),
+        rows,
     )

@@ -1,0 +1,61 @@
+"""Tiny environments and models that several tests share."""
+
+import gymnasium as gym
+import numpy as np
+import torch as th
+from gymnasium import spaces
+
+from sb3_advice import AdvisedDQN
+
+HEADS = ["varnet", "ensemble", "dropout", "ensemble_varnet"]
+
+
+class Recorder(gym.Env):
+    """Its observation is the number of steps that it has ever taken. It remembers the actions that it was given."""
+
+    def __init__(self, length=10):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (1,))
+        self.action_space = spaces.Discrete(3)
+        self.length = length
+        self.executed = []
+
+    def observe(self):
+        return np.array([len(self.executed)], dtype=np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observe(), {}
+
+    def step(self, action):
+        self.executed.append(int(action))
+        return self.observe(), float(action == 1), len(self.executed) % self.length == 0, False, {}
+
+
+class Bandit(gym.Env):
+    """Random observations from any space; the reward is 1 for the action that ``best`` gives."""
+
+    def __init__(self, observation_space, best=lambda observation: 0, n_actions=2, length=10):
+        self.observation_space, self.action_space = observation_space, spaces.Discrete(n_actions)
+        self.best, self.length = best, length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.steps, self.observation = 0, self.observation_space.sample()
+        return self.observation, {}
+
+    def step(self, action):
+        reward = float(action == self.best(self.observation))
+        self.steps, self.observation = self.steps + 1, self.observation_space.sample()
+        return self.observation, reward, self.steps == self.length, False, {}
+
+
+def small_student(env="CartPole-v1", policy="MlpPolicy", **kwargs):
+    settings = {"learning_starts": 16, "batch_size": 8, "buffer_size": 2000, "policy_kwargs": {"net_arch": [16]}, "seed": 0}
+    return AdvisedDQN(policy, env, **{**settings, **kwargs})
+
+
+def same_weights(first, second):
+    first, second = first.state_dict(), second.state_dict()
+    return first.keys() == second.keys() and all(th.equal(first[key], second[key]) for key in first)
