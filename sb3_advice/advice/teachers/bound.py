@@ -17,7 +17,7 @@ from sb3_advice.common.type_aliases import Observations
 class BoundTeacher(Teacher):
     """:param env: The environment whose observations the teacher is shown, with its wrappers."""
 
-    def __init__(self, env: GymEnv):
+    def __init__(self, env: GymEnv) -> None:
         self.observation_space = env.observation_space
         self.reader = FrameReader(env)
 
@@ -67,7 +67,7 @@ class FunctionTeacher(BoundTeacher):
     :param env: The environment, with its wrappers.
     """
 
-    def __init__(self, function: Callable[[Any], Any], env: GymEnv):
+    def __init__(self, function: Callable[[Any], Any], env: GymEnv) -> None:
         super().__init__(env)
         self.function = function
 
@@ -92,7 +92,7 @@ class FunctionTeacher(BoundTeacher):
 class GuardedTeacher(Teacher):
     """Hands a user's own teacher copies, so that nothing it does reaches the student's arrays."""
 
-    def __init__(self, teacher: Teacher):
+    def __init__(self, teacher: Teacher) -> None:
         self.teacher = teacher
         self.has_q_values = teacher.has_q_values
 

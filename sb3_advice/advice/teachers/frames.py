@@ -45,7 +45,7 @@ class FrameReader:
     :param env: The environment, with its wrappers.
     """
 
-    def __init__(self, env: GymEnv):
+    def __init__(self, env: GymEnv) -> None:
         self.n_stack = 1
         self._steps: dict[Key, list[Callable]] = {key: [] for key in to_parts(env.observation_space)}
         while isinstance(env, VecEnvWrapper):
@@ -158,7 +158,7 @@ class Feed:
     :param frames_given: How many frames the student's observation holds.
     """
 
-    def __init__(self, layout: Layout, statistics: Statistics | None, frame_shape: Any, frames_given: int):
+    def __init__(self, layout: Layout, statistics: Statistics | None, frame_shape: Any, frames_given: int) -> None:
         self.layout = layout
         self._before = self._after = None
         if statistics is not None and statistics.mean.shape == frame_shape:

@@ -65,7 +65,7 @@ class ModelTeacher(BoundTeacher):
     :param env: The environment, with its wrappers.
     """
 
-    def __init__(self, agent: Agent, env: GymEnv):
+    def __init__(self, agent: Agent, env: GymEnv) -> None:
         super().__init__(env)
         self.agent = agent
         self.policy = policy = agent.policy

@@ -18,22 +18,36 @@ def cartpole(observation: np.ndarray) -> int:
 
 
 def acrobot(observation: np.ndarray) -> int:
-    return 2 if observation[5] > 0 else 0
+    """Pump energy in: turn the elbow the way it is going, ahead of time by the swing of the upper link."""
+    _, upper_sin, elbow_cos, _, upper_spin, elbow_spin = observation.tolist()
+    push = 2.2 * upper_sin + elbow_spin + elbow_cos * (0.23 * upper_spin + 0.43 * elbow_spin)
+    return 2 if push > 0 else 0
 
 
 def mountaincar(observation: np.ndarray) -> int:
-    return 2 if observation[1] > 0 else 0
+    """Push the way the car is going, but end each swing as soon as it is high enough for the next."""
+    position, velocity = observation.tolist()
+    if velocity == 0:
+        go_right = position < -0.465
+    elif velocity < 0:
+        go_right = position < -0.88 + 2.6 * velocity
+    else:
+        go_right = position > -0.1 or velocity > 0.095 * (position + 0.48)
+    return 2 if go_right else 0
 
 
 def lunarlander(observation: np.ndarray) -> int:
+    """Lean towards the pad and sink at a speed that falls with height. Fire the engine whose error is the larger."""
     x, y, x_speed, y_speed, angle, spin, left_leg, right_leg = observation.tolist()
     if left_leg or right_leg:
-        return 0
-    turn = min(max(0.6 * x + 1.2 * x_speed, -0.4), 0.4) - angle - 0.8 * spin
-    lift = 0.5 * abs(x) - 0.6 * y - 0.08 - y_speed
-    if lift > abs(turn):
+        return 2 if y_speed < -0.11 and not (left_leg and right_leg) else 0
+    turn = min(max(0.71 * x + 0.95 * x_speed, -0.39), 0.39) - angle - 1.7 * spin
+    lift = 0.09 * abs(x) - 0.75 * y - 0.09 - y_speed
+    if 0.84 * lift > abs(turn):
         return 2
-    return 0 if abs(turn) < 0.08 else 1 if turn > 0 else 3
+    if abs(turn) < 0.044:
+        return 0
+    return 1 if turn > 0 else 3
 
 
 class Script(NamedTuple):
@@ -57,7 +71,7 @@ class ScriptedTeacher(FunctionTeacher):
     :param env: The environment, with its wrappers.
     """
 
-    def __init__(self, name: str, env: GymEnv):
+    def __init__(self, name: str, env: GymEnv) -> None:
         self.name = _name_for(env) if name == "scripted" else name
         function, n_observations, n_actions = SCRIPTS[self.name]
         super().__init__(function, env)
