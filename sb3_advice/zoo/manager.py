@@ -32,11 +32,10 @@ class AdviceExperimentManager(ExperimentManager):
     With no ``config`` it reads ours, if we have one for ``algo``.
     """
 
-    def __init__(
-        self, args: argparse.Namespace, algo: str, *positional: Any, config: str | None = None, **kwargs: Any
-    ) -> None:
-        ours = CONFIG_DIR / f"{algo}.yml"
-        super().__init__(args, algo, *positional, config=config or (str(ours) if ours.is_file() else None), **kwargs)
+    def __init__(self, args: argparse.Namespace, algo: str, *positional: Any, **kwargs: Any) -> None:
+        if not kwargs.get("config") and (ours := CONFIG_DIR / f"{algo}.yml").is_file():
+            kwargs["config"] = str(ours)
+        super().__init__(args, algo, *positional, **kwargs)
         self._length_was_given = self.n_timesteps > 0 or "n_timesteps" in (self.custom_hyperparams or {})
         self._changes: dict[str, Any] = {}
         self._folder_is_unused = False
@@ -49,11 +48,10 @@ class AdviceExperimentManager(ExperimentManager):
     def _read_config(self) -> dict[str, Any]:
         try:
             return with_numbers(super().read_hyperparameters()[0])
-        except (yaml.YAMLError, UnicodeError, ImportError) as error:
+        except (yaml.YAMLError, UnicodeError) as error:
             raise ValueError(f"Cannot read {self.config}: {' '.join(str(error).split())}") from error
         except (AttributeError, KeyError, TypeError) as error:
-            message = f"{self.config} has no block of `name: value` lines under `{self.env_name.gym_id}:` ({error!r})."
-            raise ValueError(message) from error
+            raise ValueError(f"{self.config} has no `name: value` lines under `{self.env_name.gym_id}:`.") from error
 
     def _read_resumed_settings(self) -> dict[str, Any]:
         """The model brings its own settings and its run folder the environment's. Only ``-params`` changes them."""
@@ -84,7 +82,7 @@ class AdviceExperimentManager(ExperimentManager):
         if self.n_timesteps > 0:
             hyperparams.setdefault("n_timesteps", self.n_timesteps)
         for name in ("n_timesteps",) if self.continue_training else ("n_timesteps", "policy"):
-            if name not in hyperparams:
+            if hyperparams.get(name) is None:
                 raise ValueError(f"`{name}` is missing from the settings of {self.env_name.gym_id} in {self.config}.")
         processed = super()._preprocess_hyperparams(hyperparams)
         # The Zoo gives a file's `env_kwargs` to the training environment alone, and evaluates on another task.
@@ -147,9 +145,9 @@ class AdviceExperimentManager(ExperimentManager):
     def learn(self, model: BaseAlgorithm) -> None:
         start, failures = model.num_timesteps, []
 
-        def learn(*args: Any, **kwargs: Any) -> None:
+        def learn(n_timesteps: int, **kwargs: Any) -> None:
             try:
-                model.learn(*args, reset_num_timesteps=not self.continue_training, **kwargs)
+                model.learn(n_timesteps, reset_num_timesteps=not self.continue_training, **kwargs)
             except Exception as error:
                 failures.append(error)
 

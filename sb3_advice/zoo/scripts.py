@@ -68,8 +68,8 @@ def run_script(name: str, arguments: Sequence[str]) -> None:
         warnings.filterwarnings("ignore", message=".*found in sys.modules", module="runpy")
         try:
             runpy.run_module(script.module, run_name="__main__")
-        except (AssertionError, gym.error.Error) as error:
-            # The Zoo and SB3 check users' input with `assert`. One without a message is a bug: keep its traceback.
+        except (AssertionError, ImportError, gym.error.Error) as error:
+            # The Zoo checks input with `assert` and imports what users name. An error with no message keeps its traceback.
             if not str(error):
                 raise
             raise ValueError(str(error)) from error

@@ -43,18 +43,24 @@ def with_numbers(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_settings(settings: dict[str, Any], algorithm: type) -> None:
-    """Refuse a misspelt name, and text where ``algorithm`` takes none. ``load`` would accept both in silence."""
+    """Refuse settings that ``algorithm`` would fail on later, such as a misspelt name or text in place of a number."""
     parameters = dict(inspect.signature(algorithm).parameters)
     takes_anything = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    if settings.get("normalize") and settings.get("frame_stack") and "buffer_size" in parameters:
+        stack = {"stable_baselines3.common.vec_env.VecFrameStack": {"n_stack": settings["frame_stack"]}}
+        raise ValueError(
+            "The Zoo stacks frames after it normalises, which a replay buffer cannot store. "
+            f"Stack first: replace `frame_stack` with `vec_env_wrapper: {stack}`."
+        )
     for name, value in settings.items():
         if name in _FLAGS:
             raise ValueError(f"Set `{name}` with {_FLAGS[name]}, not as a hyperparameter.")
         if not takes_anything:
             check_name("hyperparameter", name, [key for key in [*ZOO_SETTINGS, *parameters] if key not in _FLAGS])
-        if name in parameters and isinstance(value, str) and not value.startswith("lin_"):
+        if name in parameters and isinstance(value, str | None) and not str(value).startswith("lin_"):
             default, annotation = parameters[name].default, str(parameters[name].annotation)
-            if isinstance(default, int | float) and "str" not in annotation:
-                raise ValueError(f"`{name}` takes a value such as {default!r}, not the text {value!r}.")
+            if isinstance(default, int | float) and ("None" if value is None else "str") not in annotation:
+                raise ValueError(f"`{name}` takes a value such as {default!r}, not {value!r}.")
 
 
 class StoreSettings(StoreDict):

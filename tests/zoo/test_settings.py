@@ -59,6 +59,9 @@ def test_scientific_notation_is_a_number(train, load):
     [
         ("-params buget:5", "Did you mean 'budget'"),
         ("-params gamma:high", "`gamma`"),
+        ("-params gamma:None", "`gamma`"),
+        ("-params policy:None", "`policy` is missing"),
+        ("-params env_wrapper:nowhere.Wrapper", "nowhere"),
         ("-params learning_rate:fast", "`learning_rate`"),
         ("-params seed:1", "--seed"),
         ("-params teacher:scripted budget:-1", "`budget`"),
@@ -75,6 +78,15 @@ def test_bad_input_gets_one_line_and_leaves_no_run(train, capsys, flags, message
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(Path().glob("logs/*/*"))
+
+
+def test_the_way_out_of_normalised_frame_stacks_works(train, load, capsys):
+    assert train("-params normalize:True frame_stack:2") == 2
+    line = capsys.readouterr().err.split("`")[-2]
+    with Path("tiny.yml").open("a") as file:
+        file.write(f"  {line}\n")
+    assert train("-params normalize:True") == 0
+    assert load().observation_space.shape == (8,)
 
 
 @pytest.mark.parametrize("content", ["", "default:\n", "default:\n\tpolicy: x\n", "default: {n_timesteps: 9}", "- 1"])

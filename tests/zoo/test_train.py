@@ -101,9 +101,7 @@ def test_a_diverged_trial_is_pruned(train, monkeypatch):
     assert trial_states() == ["PRUNED", "COMPLETE"]
 
 
-@pytest.mark.parametrize(
-    "params, message", [("teacher:acrobot", "acrobot"), ("advice_file:tiny.yml", "tiny.yml")]
-)
+@pytest.mark.parametrize("params, message", [("teacher:acrobot", "acrobot"), ("advice_file:tiny.yml", "tiny.yml")])
 def test_optimize_refuses_bad_advice_settings_instead_of_pruning_every_trial(train, capsys, params, message):
     assert train(f"{OPTIMIZE} -params {params}") == 2
     assert message in capsys.readouterr().err.splitlines()[-1]
@@ -125,3 +123,13 @@ def test_plots_average_seeds_and_refuse_to_average_conditions(cli, train, capsys
     train("--eval-freq 100 --eval-episodes 2 -params teacher:scripted")
     assert cli(all_plots) == 2
     assert "differ in teacher" in capsys.readouterr().err
+
+
+def test_the_manuals_lines_register_with_the_zoos_own_script(cli, monkeypatch, load):
+    manual = (Path(__file__).parents[2] / "docs/zoo.md").read_text()
+    monkeypatch.delitem(ALGOS, "advised_dqn", raising=False)
+    monkeypatch.setattr(
+        "sys.argv", ["train.py", "--algo=advised_dqn", "-conf=tiny.yml", "-n=10", "-params", "teacher:'scripted'"]
+    )
+    exec(manual.split("```python")[1].split("```")[0], {"__name__": "__main__"})
+    assert (load().num_timesteps, load().teacher) == (10, "scripted")
