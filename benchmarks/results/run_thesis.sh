@@ -1,0 +1,12 @@
+#!/bin/sh
+# Runs what docs/results.md reports, most needed first, and skips what is finished. Arguments go to each sweep.
+set -eu
+out="$(dirname "$0")/thesis"
+options="$*"
+sweep() { sb3-advice sweep "$@" --out "$out" $options; }
+
+sweep thesis --env CartPole-v1
+sweep thesis --seed 0 1 2 3 4 --condition "no advice" "varnet *"
+sweep thesis_pareto
+sweep thesis_grid --seed 0 1 2 3 4 --env CartPole-v1 --condition "varnet fixed"
+sweep thesis --seed 0 1 2 3 4

@@ -1,0 +1,60 @@
+"""Run environments x conditions x grid x seeds from a YAML file, skipping finished runs."""
+
+import argparse
+import importlib
+import sys
+from collections import Counter
+from pathlib import Path
+
+from sb3_advice.common.checks import check_count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="a sweep file, or the name of one that ships with the package, like smoke")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the results folder")
+    parser.add_argument("--dry-run", action="store_true", help="check the file and list what would run")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=int, metavar="N", help="runs at a time (default: one per core)")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+    parser.add_argument("--device", default="cpu", help="torch's device (default: cpu)")
+    parser.add_argument("--gym-packages", nargs="+", default=[], metavar="MODULE", help="modules that register environments")
+    filters = parser.add_argument_group("filters", "Run only a part of the sweep. Names may hold *.")
+    filters.add_argument("--env", nargs="+", action="extend", default=[], metavar="NAME")
+    filters.add_argument("--condition", nargs="+", action="extend", default=[], metavar="NAME")
+    filters.add_argument("--seed", nargs="+", action="extend", default=[], type=int, metavar="SEED")
+    filters.add_argument("--grid", nargs="+", action="extend", default=[], metavar="KEY=VALUE")
+
+
+def run(args: argparse.Namespace) -> int:
+    from sb3_advice.experiments.sweep.file import find_sweep, read_grid_filter
+
+    if args.workers is not None:
+        check_count("--workers", args.workers, 1)
+    path = find_sweep(args.file)
+    grid = read_grid_filter(args.grid)
+
+    from sb3_advice.experiments.sweep.runner import Filters, Sweep
+    from sb3_advice.experiments.sweep.workers import open_workers
+
+    for package in args.gym_packages:
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            raise ValueError(f"--gym-packages: {error}") from error
+    sweep = Sweep(path, args.out, Filters(args.env, args.condition, args.seed, grid))
+    missing = sweep.missing()
+    sweep.check(missing)
+    n_teachers = len(sweep.missing_teachers(missing))
+    print(f"{len(sweep.runs):,} runs, {len(missing):,} of them to do. Teachers to train: {n_teachers}.", flush=True)
+    if args.dry_run:
+        for (env, condition), count in Counter((cell.env, cell.condition) for cell, _ in missing).items():
+            print(f"{count:7,}  {env}  {condition}")
+        return 0
+    with open_workers(args.workers, args.scheduler) as workers:
+        sweep.run(workers, args.device, args.gym_packages)
+    if sweep.failures:
+        print(f"{len(sweep.failures):,} failed. The same command tries them again.", file=sys.stderr)
+        print(*sweep.failures[:20], sep="\n", file=sys.stderr)
+        return 1
+    print(f"Done. Next: sb3-advice report {args.out}")
+    return 0

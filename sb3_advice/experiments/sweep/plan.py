@@ -1,0 +1,155 @@
+"""From a sweep file to cells: everything about a run but its seed, resolved and checked."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from sb3_advice.common.checks import check_count, check_name, check_number
+from sb3_advice.experiments.sweep.file import Entry, Settings, anchor_paths, read_sweep, whole_numbers
+from sb3_advice.experiments.sweep.settings import advice_keys, resolve_hyperparams, takes_advice
+from sb3_advice.experiments.sweep.teachers import teacher_digest
+from sb3_advice.zoo import register
+
+RUN_KEYS = ("algo", "episodes", "eval_every", "eval_episodes", "teacher", "teacher_noise", "teacher_adversarial")
+TEACHER_KEYS = ("algo", "seed", "checkpoint", "eval_freq")
+MAX_EVAL_EPISODES = 1000
+
+
+def fingerprint(settings: Settings) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass
+class Cell:
+    """
+    :param condition: Its name in the sweep file. Like ``point``, it is a label: renaming it reruns nothing.
+    :param point: Its place in the grid.
+    :param settings: All that decides a run but the seed. It holds no path.
+    :param teacher_path: Where the teacher is, if the user supplied its files.
+    """
+
+    condition: str
+    point: Settings
+    settings: Settings
+    seeds: list[int]
+    teacher_path: Path | None = None
+
+    @property
+    def env(self) -> str:
+        return self.settings["env"]
+
+    @cached_property
+    def key(self) -> str:
+        return fingerprint(self.settings)
+
+    @property
+    def recipe(self) -> Settings | None:
+        """How the Zoo trains this cell's teacher, if it does."""
+        return (self.settings["teacher"] or {}).get("train")
+
+    @property
+    def label(self) -> str:
+        return ", ".join([self.env, self.condition, *(f"{key}={value}" for key, value in self.point.items())])
+
+
+def plan_sweep(path: Path) -> list[Cell]:
+    """Read and check a sweep file. Grid points that differ only in what a condition does not use are one cell."""
+    entries = read_sweep(path)
+    register()
+    cells: dict[tuple[str, str], Cell] = {}
+    digests: dict[Path, str] = {}
+    for entry in entries:
+        try:
+            check_name("environment", entry.env, gym.registry)
+            for point in entry.points():
+                cell = _resolve(entry, point, digests)
+                cells.setdefault((cell.condition, cell.key), cell)
+        except ValueError as error:
+            raise ValueError(f"{path}: condition {entry.condition!r} on {entry.env}: {error}") from None
+    return list(cells.values())
+
+
+def _resolve(entry: Entry, point: Settings, digests: dict[Path, str]) -> Cell:
+    stated = entry.settings | point
+    if "seeds" in stated:
+        raise ValueError("`seeds` is not a grid axis: give it as a count or a list, outside the grid.")
+    algo = stated.get("algo", "advised_dqn")
+    overrides = {key: value for key, value in stated.items() if key not in RUN_KEYS}
+    hyperparams = resolve_hyperparams(algo, entry.env, overrides, (*RUN_KEYS, "seeds", "grid", "inherit", "environments"))
+    teacher = stated.get("teacher", anchor_paths("teacher", hyperparams.pop("teacher", None), Path.cwd()))
+
+    episodes = None if stated.get("episodes") is None else check_count("episodes", stated["episodes"], 1)
+    length = episodes or hyperparams["n_timesteps"]
+    eval_every = check_count("eval_every", stated.get("eval_every", max(length // 10, 1)), 1)
+    if length % eval_every and "eval_every" in stated:
+        unit = "episodes" if episodes else "steps"
+        raise ValueError(f"`eval_every` ({eval_every}) must divide the length of the run ({length} {unit}).")
+    eval_episodes = check_count("eval_episodes", stated.get("eval_episodes", 10), 1)
+    check_number("eval_episodes", eval_episodes, 1, MAX_EVAL_EPISODES)
+
+    if teacher is None:
+        # So that an unadvised control is the same run in every sweep, whatever the budget or the rule there.
+        hyperparams = {key: value for key, value in hyperparams.items() if key not in advice_keys()}
+        point = {key: value for key, value in point.items() if key not in advice_keys() and not key.startswith("teacher_")}
+    elif not takes_advice(algo):
+        raise ValueError(f"{algo} takes no advice: give this condition `teacher: null`.")
+    settings = {
+        "env": entry.env,
+        "algo": algo,
+        "hyperparams": hyperparams,
+        "episodes": episodes,
+        "eval_every": eval_every,
+        "eval_episodes": eval_episodes,
+        "teacher": None if teacher is None else _teacher(teacher, entry.env, hyperparams, digests) | _flaws(stated),
+    }
+    path = teacher.get("path") if isinstance(teacher, dict) else None
+    return Cell(entry.condition, {key: _label(value) for key, value in point.items()}, settings, entry.seeds, path)
+
+
+def _teacher(teacher: Any, env: str, student: Settings, digests: dict[Path, str]) -> Settings:
+    if isinstance(teacher, str):
+        return {"name": teacher}
+    if not isinstance(teacher, dict) or not ("algo" in teacher or list(teacher) == ["path"]):
+        raise ValueError(f"`teacher` must be a name, a path, null or a mapping such as {{algo: dqn}}, not {teacher!r}.")
+    if "algo" not in teacher:
+        if teacher["path"] not in digests:
+            digests[teacher["path"]] = teacher_digest(teacher["path"])
+        return {"sha256": digests[teacher["path"]]}
+
+    overrides = {key: value for key, value in teacher.items() if key not in TEACHER_KEYS}
+    # The teacher learns the student's task, but under the time limit that its hyperparameters were tuned for.
+    env_kwargs = {key: value for key, value in student.get("env_kwargs", {}).items() if key != "max_episode_steps"}
+    if env_kwargs:
+        overrides.setdefault("env_kwargs", env_kwargs)
+    check_name("checkpoint", teacher.get("checkpoint", "best"), ("best", "last"))
+    recipe = {
+        "env": env,
+        "algo": teacher["algo"],
+        "hyperparams": resolve_hyperparams(teacher["algo"], env, overrides, TEACHER_KEYS),
+        "seed": check_count("teacher: seed", teacher.get("seed", 0)),
+        "checkpoint": teacher.get("checkpoint", "best"),
+        "eval_freq": check_count("teacher: eval_freq", teacher.get("eval_freq", 5000), 1),
+    }
+    return {"train": recipe}
+
+
+def _flaws(stated: Settings) -> Settings:
+    noise = whole_numbers(check_number("teacher_noise", stated.get("teacher_noise", 0), 0, 1))
+    adversarial = stated.get("teacher_adversarial", False)
+    if not isinstance(adversarial, bool):
+        raise ValueError(f"`teacher_adversarial` must be true or false, not {adversarial!r}.")
+    return {key: value for key, value in (("noise", noise), ("adversarial", adversarial)) if value}
+
+
+def _label(value: Any) -> Any:
+    """A grid value as one cell of a table."""
+    if isinstance(value, dict):
+        return " ".join(f"{key}:{_label(item)}" for key, item in value.items())
+    if isinstance(value, Path):
+        return "/".join(value.parts[-2:])
+    return str(value) if isinstance(value, list | None) else whole_numbers(value)

@@ -1,0 +1,186 @@
+"""Running what a results folder still lacks."""
+
+import fnmatch
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm import tqdm
+
+from sb3_advice.common.checks import check_name
+from sb3_advice.common.saving import atomic_write
+from sb3_advice.experiments.sweep.jobs import rehearse, run_student, train_teacher
+from sb3_advice.experiments.sweep.plan import Cell, fingerprint, plan_sweep
+from sb3_advice.experiments.sweep.settings import unstated_defaults
+from sb3_advice.experiments.sweep.store import Store, read_json, write_json
+from sb3_advice.experiments.sweep.teachers import pack_teacher, teacher_digest
+from sb3_advice.experiments.sweep.workers import Failure, Job, Workers
+
+
+class Run(NamedTuple):
+    cell: Cell
+    seed: int
+
+
+@dataclass
+class Filters:
+    """Empty means all. Names may hold ``*``. ``grid`` maps an axis to the values to keep."""
+
+    envs: Sequence[str] = ()
+    conditions: Sequence[str] = ()
+    seeds: Sequence[int] = ()
+    grid: dict[str, list[Any]] = field(default_factory=dict)
+
+    def select(self, cells: list[Cell]) -> list[Run]:
+        envs = _matching("environment", self.envs, [cell.env for cell in cells])
+        conditions = _matching("condition", self.conditions, [cell.condition for cell in cells])
+        for axis, values in self.grid.items():
+            check_name("grid axis", axis, sorted({name for cell in cells for name in cell.point}))
+            _matching(f"value of {axis}", list(map(str, values)), [str(c.point[axis]) for c in cells if axis in c.point])
+        runs = [
+            Run(cell, seed)
+            for cell in cells
+            if cell.env in envs and cell.condition in conditions
+            if all(cell.point[axis] in values for axis, values in self.grid.items() if axis in cell.point)
+            for seed in cell.seeds
+            if not self.seeds or seed in self.seeds
+        ]
+        if not runs:
+            raise ValueError("No run of this sweep matches the filters.")
+        # Seed by seed, so that a sweep cut short has compared every cell.
+        return sorted(runs, key=lambda run: run.seed)
+
+
+def _matching(what: str, patterns: Sequence[str], names: list[str]) -> set[str]:
+    known = list(dict.fromkeys(names))
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = [pattern] if pattern in known else fnmatch.filter(known, pattern)
+        if not matches:
+            check_name(what, pattern, known)
+        chosen.update(matches)
+    return chosen or set(known)
+
+
+def save_teacher(folder: Path, files: dict[str, bytes], record: dict[str, Any]) -> None:
+    for name, content in files.items():
+        with atomic_write(folder / name) as file:
+            file.write(content)
+    # Last, because it marks the folder as complete.
+    write_json(folder / "teacher.json", record | {"weights": teacher_digest(folder)})
+
+
+class Sweep:
+    """
+    :param path: The sweep file.
+    :param out: The results folder. Several sweeps may share it, and then share their common runs and teachers.
+    """
+
+    def __init__(self, path: Path, out: Path, filters: Filters | None = None) -> None:
+        self.path, self.store = path, Store(out)
+        self.cells = plan_sweep(path)
+        self.runs = (filters or Filters()).select(self.cells)
+        self.failures: list[str] = []
+        self._pack = cache(pack_teacher)
+
+    def missing(self) -> list[Run]:
+        """:return: The selected runs that are still to do. Two conditions with the same settings share one."""
+        runs = {(run.cell.key, run.seed): run for run in self.runs}.values()
+        return [run for run in runs if not self._path(run).is_file() or self._is_outdated(run)]
+
+    def missing_teachers(self, runs: list[Run]) -> list[Cell]:
+        """:return: A cell for each teacher that ``runs`` need and the folder lacks."""
+        cells = {fingerprint(run.cell.recipe): run.cell for run in runs if run.cell.recipe}
+        return [cell for cell in cells.values() if self._teacher_record(cell) is None]
+
+    def check(self, runs: list[Run]) -> None:
+        """Build a model for each condition and each grid value, so that what a constructor refuses stops us now."""
+        seen: set[str] = set()
+        for cell, _ in runs:
+            aspects = {json.dumps([cell.env, cell.condition, item]) for item in [None, *cell.point.items()]}
+            if not aspects <= seen:
+                seen |= aspects
+                try:
+                    rehearse(cell.settings, self._teacher(cell))
+                except Exception as error:
+                    raise ValueError(f"{self.path}: {cell.label}: {str(error) or repr(error)}") from error
+
+    def run(self, workers: Workers, device: str = "cpu", packages: Sequence[str] = ()) -> None:
+        """Train the missing teachers, then the missing runs. ``failures`` then lists what failed."""
+        self.write_manifest()
+        self._train_teachers(workers, device, packages)
+        self._run_students(workers, device, packages)
+
+    def _train_teachers(self, workers: Workers, device: str, packages: Sequence[str]) -> None:
+        cells = self.missing_teachers(self.missing())
+        jobs: list[Job] = [(train_teacher, (cell.recipe, device, packages)) for cell in cells]
+        names = [(self._teacher_folder(cell).name, f"the teacher of {cell.label}") for cell in cells]
+        for index, (files, record) in self._finish(workers, jobs, names, "teacher"):
+            save_teacher(self._teacher_folder(cells[index]), files, record)
+
+    def _run_students(self, workers: Workers, device: str, packages: Sequence[str]) -> None:
+        runs = []
+        for run in self.missing():
+            if self._path(run).is_file():
+                self.store.supersede(self._path(run))
+            if run.cell.recipe and self._teacher_record(run.cell) is None:
+                self.failures.append(f"{run.cell.label}, seed {run.seed}: its teacher failed.")
+            else:
+                runs.append(run)
+        jobs: list[Job] = [(run_student, (cell.settings, seed, self._teacher(cell), device, packages)) for cell, seed in runs]
+        names = [(self._path(run).stem, f"{run.cell.label}, seed {run.seed}") for run in runs]
+        for index, record in self._finish(workers, jobs, names, "run"):
+            write_json(self._path(runs[index]), record | {"teacher_weights": self._teacher_weights(runs[index].cell)})
+
+    def _finish(self, workers: Workers, jobs: list[Job], names: list[tuple[str, str]], unit: str) -> Iterator[tuple[int, Any]]:
+        """Yield the jobs that succeed, and note those that fail. ``names`` has a file name and a label for each."""
+        if not jobs:
+            return
+        # Runs differ in length a hundredfold: only the overall mean predicts the time left.
+        for index, result in tqdm(workers.run(jobs), desc=f"{unit}s", total=len(jobs), unit=unit, smoothing=0):
+            path = self.store.failure_path(names[index][0])
+            if isinstance(result, Failure):
+                with atomic_write(path) as file:
+                    file.write(f"{names[index][1]}\n{result.details}".encode())
+                self.failures.append(f"{names[index][1]}: {result.details.strip().splitlines()[-1]} (see {path})")
+                tqdm.write(f"Failed: {self.failures[-1]}", file=sys.stderr)
+            else:
+                path.unlink(missing_ok=True)
+                yield index, result
+
+    def write_manifest(self) -> None:
+        fields = ("env", "condition", "point", "key", "seeds")
+        cells = [{name: getattr(cell, name) for name in fields} for cell in self.cells]
+        write_json(self.store.manifest_path(self.path.stem), {"cells": cells})
+
+    def _is_outdated(self, run: Run) -> bool:
+        """The key covers what the files state. A run also rests on constructors' defaults and a teacher's weights."""
+        record = read_json(self._path(run))
+        now = unstated_defaults(run.cell.settings)
+        if any(now.get(name, value) != value for name, value in record["defaults"].items()):
+            return True
+        return self._teacher_weights(run.cell) not in (None, record["teacher_weights"])
+
+    def _path(self, run: Run) -> Path:
+        return self.store.run_path(run.cell.env, run.cell.key, run.seed)
+
+    def _teacher(self, cell: Cell) -> bytes | None:
+        """:return: The cell's teacher, if it has files by now."""
+        path = self._teacher_folder(cell) if cell.recipe and self._teacher_record(cell) else cell.teacher_path
+        return self._pack(path) if path else None
+
+    def _teacher_folder(self, cell: Cell) -> Path:
+        assert cell.recipe is not None
+        return self.store.teacher_folder(cell.recipe, fingerprint(cell.recipe))
+
+    def _teacher_record(self, cell: Cell) -> dict[str, Any] | None:
+        path = self._teacher_folder(cell) / "teacher.json"
+        return read_json(path) if path.is_file() else None
+
+    def _teacher_weights(self, cell: Cell) -> str | None:
+        record = self._teacher_record(cell) if cell.recipe else None
+        return record["weights"] if record else None

@@ -1,0 +1,164 @@
+"""Checking a sweep's hyperparameters against the algorithm, and laying them over the Zoo's file."""
+
+import argparse
+import inspect
+import io
+import re
+import types
+import typing
+from collections.abc import Collection
+from contextlib import redirect_stdout
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch as th
+import yaml
+from rl_zoo3 import ALGOS
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_advice import AdviceCallback
+from sb3_advice.common.checks import check_count, check_name, check_number
+from sb3_advice.experiments.sweep.file import Settings, whole_numbers
+from sb3_advice.zoo.manager import AdviceExperimentManager
+
+#: What the Zoo's manager takes from a hyperparameter file for itself.
+ZOO_KEYS: dict[str, Any] = {
+    "n_timesteps": int,
+    "n_envs": int,
+    "frame_stack": int | None,
+    "normalize": bool | dict,
+    "env_kwargs": dict,
+    "monitor_kwargs": dict,
+    "noise_type": str,
+    "noise_std": float,
+}
+#: The Zoo imports and calls what these name, so only its own files may set them.
+CODE_KEYS = ("callback", "env_wrapper", "vec_env_wrapper", "replay_buffer_class", "rollout_buffer_class")
+#: Arguments that the sweep fills in itself, or that runs cannot share.
+RESERVED_KEYS = ("env", "seed", "verbose", "device", "tensorboard_log", "_init_setup_model", "advice_file", "teacher")
+#: The classes that ``policy_kwargs`` may name.
+NAMED_CLASSES = {"activation_fn": th.nn.modules.activation, "optimizer_class": th.optim}
+SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
+
+_TYPE_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    dict: "a mapping",
+    list: "a list",
+    tuple: "a list",
+    types.NoneType: "null",
+}
+
+
+@lru_cache
+def parameters(cls: type) -> dict[str, inspect.Parameter]:
+    """:return: The arguments of ``cls`` that a sweep may set, with those that it passes on to its parent."""
+    named: dict[str, inspect.Parameter] = {}
+    for constructor in (vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)):
+        own = list(inspect.signature(constructor).parameters.values())[1:]
+        named = {p.name: p for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)} | named
+        if own[-1:] and own[-1].kind is not inspect.Parameter.VAR_KEYWORD:
+            break
+    return {name: parameter for name, parameter in named.items() if name not in RESERVED_KEYS}
+
+
+def advice_keys() -> Collection[str]:
+    return parameters(AdviceCallback).keys()
+
+
+def takes_advice(algo: str) -> bool:
+    return "budget" in parameters(ALGOS[algo])
+
+
+def unstated_defaults(run: Settings) -> Settings:
+    """:return: The constructors' defaults that a run relies on."""
+    known = {name: p for name, p in parameters(ALGOS[run["algo"]]).items() if name not in advice_keys()}
+    if run["teacher"]:
+        known |= parameters(AdviceCallback)
+    return {
+        name: parameter.default
+        for name, parameter in known.items()
+        if name not in run["hyperparams"] and isinstance(parameter.default, str | int | float | None)
+    }
+
+
+def resolve_hyperparams(algo: str, env: str, stated: Settings, other_keys: Collection[str]) -> Settings:
+    """
+    :param stated: What the sweep file says: hyperparameters, and perhaps ``conf_file``.
+    :param other_keys: What else the user could have meant by an unknown key.
+    :return: The Zoo's hyperparameters, with those of the sweep laid over them.
+    """
+    check_name("algo", algo, ALGOS)
+    overrides = {key: value for key, value in stated.items() if key != "conf_file"}
+    annotations = {name: parameter.annotation for name, parameter in parameters(ALGOS[algo]).items()} | ZOO_KEYS
+    for key, value in overrides.items():
+        if key in CODE_KEYS or (key == "policy" and "." in str(value)):
+            raise ValueError(f"`{key}` names code, and a sweep file is data: set it in a Zoo file and give `conf_file`.")
+        check_name(f"key for {algo}", key, [*other_keys, "conf_file", *annotations])
+        _check_value(key, value, annotations[key])
+    from_file = {} if stated.get("conf_file", "") is None else _read_zoo_file(algo, env, stated.get("conf_file"))
+    hyperparams = whole_numbers(from_file | overrides)
+    for key in ("policy", "n_timesteps"):
+        if key not in hyperparams:
+            raise ValueError(f"`{key}` is missing, and no Zoo file gives it.")
+    check_count("n_timesteps", hyperparams["n_timesteps"], 1)
+    _check_mappings(algo, hyperparams)
+    return hyperparams
+
+
+def with_classes(policy_kwargs: Settings) -> Settings:
+    """Replace ``activation_fn: Tanh`` and ``optimizer_class: AdamW`` by torch's classes."""
+    classes = {}
+    for key, module in NAMED_CLASSES.items():
+        if key in policy_kwargs:
+            known = dict(inspect.getmembers(module, inspect.isclass))
+            check_name(key, policy_kwargs[key], known)
+            classes[key] = known[policy_kwargs[key]]
+    return policy_kwargs | classes
+
+
+@lru_cache
+def _cached_zoo_file(algo: str, env: str, config: str | None, _modified: int) -> Settings:
+    with redirect_stdout(io.StringIO()):
+        try:
+            return AdviceExperimentManager(argparse.Namespace(), algo, env, "", config=config).read_hyperparameters()[0]
+        except yaml.YAMLError as error:
+            raise ValueError(f"Cannot read {config}: {' '.join(str(error).split())}") from None
+
+
+def _read_zoo_file(algo: str, env: str, conf_file: Path | None) -> Settings:
+    if conf_file is None:
+        return _cached_zoo_file(algo, env, None, 0)
+    if conf_file.suffix not in (".yml", ".yaml"):
+        raise ValueError(f"`conf_file` must be a YAML file, so that results can record it: {conf_file}")
+    return _cached_zoo_file(algo, env, str(conf_file), conf_file.stat().st_mtime_ns)
+
+
+def _check_value(key: str, value: Any, annotation: Any) -> None:
+    if key in SCHEDULE_KEYS and isinstance(value, str) and re.fullmatch(r"lin_[\d.]+([eE][-+]?\d+)?", value):
+        return
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    options = [typing.get_origin(option) or option for option in (typing.get_args(annotation) if is_union else [annotation])]
+    allowed = [option for option in options if option in _TYPE_NAMES]
+    if not allowed:
+        return
+    kind = type(whole_numbers(value))
+    if not any(kind is option or (kind, option) in ((int, float), (list, tuple)) for option in allowed):
+        hint = " Nothing in a sweep file is evaluated." if dict in allowed and kind is str else ""
+        raise ValueError(f"`{key}` must be {' or '.join(_TYPE_NAMES[option] for option in allowed)}, not {value!r}.{hint}")
+    if kind is float:
+        check_number(key, value)
+
+
+def _check_mappings(algo: str, hyperparams: Settings) -> None:
+    policy = ALGOS[algo].policy_aliases.get(hyperparams["policy"])
+    if "." not in hyperparams["policy"]:
+        check_name("policy", hyperparams["policy"], ALGOS[algo].policy_aliases)
+    for key, cls in (("policy_kwargs", policy), ("normalize", VecNormalize)):
+        if cls and isinstance(hyperparams.get(key), dict):
+            for name, value in hyperparams[key].items():
+                check_name(f"key of {key}", name, parameters(cls))
+                _check_value(f"{key}: {name}", value, parameters(cls)[name].annotation)

@@ -1,0 +1,133 @@
+"""Where jobs run: in processes on this machine, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple, Protocol
+
+
+class Failure(NamedTuple):
+    """Stands in for the result of a job that raised or died. The last line of ``details`` names the cause."""
+
+    details: str
+
+
+Job = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+class Workers(Protocol):
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        """Start ``jobs`` in order. Yield the index of each, and its result or ``Failure``, as it ends."""
+
+
+@contextmanager
+def open_workers(n_workers: int | None, scheduler: str | None) -> Iterator[Workers]:
+    with closing(LocalWorkers(n_workers) if scheduler is None else DaskWorkers(scheduler)) as workers:
+        yield workers
+
+
+def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception:
+        return Failure(traceback.format_exc())
+
+
+class LocalWorkers:
+    """One process per job. In a pool, a worker that crashes or runs out of memory takes the other jobs with it."""
+
+    def __init__(self, n_workers: int | None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.n_workers = n_workers or cores
+        self.running: dict[Any, tuple[int, Any]] = {}
+        can_fork = "forkserver" in multiprocessing.get_all_start_methods()
+        self.context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
+        # Imported once, so that a job starts in milliseconds. torch's optimisers would load `_dynamo` in every job.
+        multiprocessing.set_forkserver_preload(["sb3_advice.experiments.sweep.jobs", "torch._dynamo"])
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        for index, job in enumerate(jobs):
+            if len(self.running) == self.n_workers:
+                yield self._next_result()
+            reader, writer = self.context.Pipe(duplex=False)
+            process = self.context.Process(target=_serve, args=(writer, job))
+            process.start()
+            writer.close()
+            self.running[reader] = index, process
+        while self.running:
+            yield self._next_result()
+
+    def _next_result(self) -> tuple[int, Any]:
+        reader: Any = wait(self.running)[0]
+        index, process = self.running.pop(reader)
+        try:
+            with reader:
+                return index, reader.recv()
+        except (EOFError, OSError):
+            process.join()
+            return index, Failure(f"The process died with exit code {process.exitcode}.")
+
+    def close(self) -> None:
+        for _, process in self.running.values():
+            process.kill()
+
+
+def _serve(writer: Connection, job: Job) -> None:
+    def follow_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    # The parent handles Ctrl-C. If it is killed instead, nobody is left to save the result.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    writer.send(attempt(job[0], *job[1]))
+
+
+class DaskWorkers:
+    """Jobs and results travel through the scheduler, which gives a dead worker's jobs to another."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ValueError("--scheduler needs Dask: pip install 'sb3_advice[dask]'") from None
+        self.client = Client(address, set_as_default=False)
+        if any(count > 1 for count in self.client.nthreads().values()):
+            warnings.warn("A process runs one job at a time: start Dask's workers with --nthreads 1.", stacklevel=2)
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        from distributed import KilledWorker, as_completed
+
+        # Thousands of jobs share a teacher's bytes. As a task's result they are sent once, and outlive any worker.
+        shared: dict[int, Any] = {}
+        indices = {}
+        for index, (function, arguments) in enumerate(jobs):
+            for argument in arguments:
+                if isinstance(argument, bytes) and id(argument) not in shared:
+                    shared[id(argument)] = self.client.submit(bytes, argument)
+            sent = [shared.get(id(argument), argument) for argument in arguments]
+            indices[self.client.submit(_attempt_alone, function, *sent, pure=False, priority=-index)] = index
+        for future in as_completed(indices, loop=self.client.loop):
+            try:
+                result = future.result()
+            except KilledWorker:
+                result = Failure("Every worker that tried it died.")
+            yield indices.pop(future), result
+
+    def close(self) -> None:
+        self.client.close()
+
+
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def _attempt_alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    # SB3 draws from NumPy's and torch's global generators, which a worker's threads share.
+    with _ONE_AT_A_TIME:
+        return attempt(function, *arguments)
