@@ -17,7 +17,7 @@ def calibration_curve(forecast: Forecast, outcome: ArrayLike, n_levels: int = 10
 
 
 def calibration_error(forecast: Forecast, outcome: ArrayLike, n_levels: int = 100) -> float:
-    """:return: The sum of the curve's squared gaps (Nuttall 2022, equation 4.4): 0 is perfect, a third of ``n_levels`` worst."""
+    """:return: The sum of the curve's squared gaps (Nuttall, equation 4.4), from 0 to a third of ``n_levels``."""
     levels, observed = calibration_curve(forecast, outcome, n_levels)
     return float(np.sum((levels - observed) ** 2))
 

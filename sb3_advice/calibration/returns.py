@@ -1,0 +1,79 @@
+"""Intervals for a student's return that hold."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.type_aliases import GymEnv
+
+from sb3_advice.calibration.distributions import Forecast
+from sb3_advice.calibration.recalibrator import MIN_POINTS, Recalibrator
+from sb3_advice.calibration.rollouts import Rollouts, collect_rollouts, estimate_taken, prepare_env, reward_scale
+from sb3_advice.common.checks import check_count
+from sb3_advice.common.type_aliases import Observations
+
+
+class ReturnRecalibrator:
+    """
+    Turns one student's Q-values, as the student is now, into distributions of the return that it goes on to earn.
+
+    Start states have a map of their own. They are a sliver of all states, so the map of those does not hold for them.
+
+    :param model: The student.
+    :param rollouts: Its episodes.
+    :param scale: See ``reward_scale``.
+    :param method: As in ``Recalibrator``.
+    """
+
+    def __init__(self, model: Any, rollouts: Rollouts, scale: float = 1.0, method: str = "isotonic") -> None:
+        starts = rollouts.start_states()
+        if not np.ptp(starts.returns - starts.q_values):
+            raise ValueError(
+                f"Every episode starts alike and earns the same return, {starts.returns[0]:g}: nothing is uncertain."
+            )
+        self.start, self.visited = (Recalibrator(method).fit(s.q_values, s.stds, s.returns) for s in (starts, rollouts))
+        self.scale = scale
+        self.fitted_to = _state_of(model)
+
+
+def calibrate(
+    model: Any,
+    env: GymEnv | str,
+    n_episodes: int = 1000,
+    seed: int | None = None,
+    method: str = "isotonic",
+    progress_bar: bool = False,
+) -> ReturnRecalibrator:
+    """
+    Play episodes, fit a recalibrator to their returns, and store it as ``model.recalibrator``, which is saved with the model.
+
+    :param n_episodes: The coverage of a 50% interval has a standard error of up to ``0.5 / sqrt(n_episodes)``.
+    :param method: As in ``Recalibrator``. The other arguments are those of ``collect_rollouts``.
+    """
+    # Before the episodes, which take a while.
+    Recalibrator(method)
+    check_count("n_episodes", n_episodes, MIN_POINTS)
+    env = prepare_env(model, env)
+    rollouts = collect_rollouts(model, env, n_episodes, seed, progress_bar=progress_bar)
+    model.recalibrator = ReturnRecalibrator(model, rollouts, reward_scale(model, env), method)
+    return model.recalibrator
+
+
+def predict_return(model: Any, observation: Observations, episode_start: bool) -> Forecast:
+    """
+    :param observation: One observation or a batch, as for ``predict``.
+    :param episode_start: Whether these observations come from ``reset``, or from anywhere in an episode.
+    :return: The distribution of the discounted reward from here to the episode's end, under ``predict(deterministic=True)``.
+    """
+    fitted: ReturnRecalibrator | None = model.recalibrator
+    if fitted is None:
+        raise ValueError("This model is not calibrated. Run `sb3-advice calibrate`, or call `model.calibrate(env)`.")
+    if fitted.fitted_to != _state_of(model):
+        raise ValueError("This model has learned, or acts otherwise, since it was calibrated. Calibrate it again.")
+    actions = np.asarray(model.predict(observation, deterministic=True)[0])
+    recalibrator = fitted.start if episode_start else fitted.visited
+    return recalibrator.predict(*estimate_taken(model, observation, actions, fitted.scale))
+
+
+def _state_of(model: Any) -> tuple:
+    """:return: What changes when the student's values or its policy do."""
+    return model.num_timesteps, model._n_updates, model.gamma, bool(model.policy.following)

@@ -1,0 +1,102 @@
+"""Reading users' CSV files: cells come in as text, and become numbers only where that is unambiguous."""
+
+import csv
+import os
+import re
+import unicodedata
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sb3_advice.common.checks import check_name
+
+MAX_BYTES = 100 * 2**20
+#: Spellings of a missing value, in lower case.
+MISSING = ("", "?", "na", "n/a", "nan", "null")
+_GROUPED_NUMBER = re.compile(r"[-+]?\d+([.,'\s]\d+)+")
+
+
+def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """
+    Read a UTF-8 CSV file, plain or compressed, whose first row names the columns.
+
+    :return: Its cells as text without surrounding spaces, less empty rows and unnamed empty columns.
+        The index counts rows as a spreadsheet does, from 2, but skips blank lines.
+    """
+    file = Path(path).expanduser()
+    if file.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB. Use a part of its rows.")
+    try:
+        cells = pd.read_csv(
+            file, sep=None, engine="python", encoding="utf-8-sig", header=None, dtype=object, keep_default_na=False,
+            skipinitialspace=True,
+        )  # fmt: skip
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except (ValueError, csv.Error, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is empty, damaged, or not a table with its column names in row 1: {error}") from error
+
+    cells.index += 1
+    absent = cells.isna()
+    cells = cells.fillna("").apply(_clean)
+    filled = cells.ne("")
+    rows = filled.any(axis=1)
+    cells, absent = cells.loc[rows, filled.any()], absent.loc[rows, filled.any()].any(axis=1)
+    if len(cells) < 2:
+        raise ValueError(f"{path} has no rows of data below its column names.")
+    if absent.any():
+        raise ValueError(f"Row {absent.idxmax()} of {path} has fewer cells than row 1, which must name the columns.")
+    names = cells.iloc[0]
+    if names.eq("").any():
+        raise ValueError(f"Column {names.eq('').idxmax() + 1} of {path} has no name. Row 1 must name every column.")
+    if names.duplicated().any():
+        raise ValueError(f"{path} has two columns named {names[names.duplicated()].iloc[0]!r}. Row 1 must name the columns.")
+    return cells.iloc[1:].set_axis(list(names), axis=1)
+
+
+def find_column(table: pd.DataFrame, name: str) -> str:
+    """:return: The table's own spelling of ``name``, which may differ in letter case, spaces, hyphens and underscores."""
+
+    def key(text: str) -> str:
+        return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", text).casefold())
+
+    matches = [column for column in table.columns if key(column) == key(name)]
+    if len(matches) == 1:
+        return matches[0]
+    check_name("column", name, list(table.columns))
+    return name
+
+
+def is_missing(column: pd.Series) -> pd.Series:
+    """:return: Which cells of a column of text hold no value."""
+    return column.isin([cell for cell in column.unique() if cell.lower() in MISSING])
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether most of the filled cells are written as numbers, in any country's style."""
+    counts = column[~is_missing(column)].value_counts()
+    numeric = pd.to_numeric(counts.index, errors="coerce").notna()
+    grouped = np.array([_GROUPED_NUMBER.fullmatch(cell) is not None for cell in counts.index], dtype=bool)
+    return bool(counts[numeric | grouped].sum() > counts.sum() / 2)
+
+
+def to_numbers(column: pd.Series) -> pd.Series:
+    """:return: A column of text as floats, with NaN where a value is missing. Any other text is refused."""
+    codes, cells = pd.factorize(column)
+    numbers = pd.Series(pd.to_numeric(cells, errors="coerce").to_numpy(float)[codes], column.index, name=column.name)
+    wrong = ~np.isfinite(numbers) & ~is_missing(column)
+    if wrong.any():
+        row = wrong.idxmax()
+        raise ValueError(
+            f"Row {row} of column {column.name!r} holds {column[row]!r}, which is not a finite number. "
+            "Write numbers like 1234.5, with a decimal point and no thousands separator."
+        )
+    return numbers
+
+
+def _clean(column: pd.Series) -> pd.Series:
+    codes, cells = pd.factorize(column)
+    cleaned = np.array([unicodedata.normalize("NFC", cell.strip()) for cell in cells], dtype=object)
+    return pd.Series(cleaned[codes], column.index, dtype=object)

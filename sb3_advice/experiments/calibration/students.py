@@ -1,0 +1,80 @@
+"""A saved student with the environment that it was trained on, and the diagram of its calibration."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import yaml
+from matplotlib.figure import Figure
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, unwrap_vec_normalize
+
+from sb3_advice.calibration import Forecast
+from sb3_advice.calibration.rollouts import N_ENVS, Rollouts
+from sb3_advice.experiments.calibration.comparison import before_and_after, draw_reliability
+
+#: For each kind of state: the forecasts, by name, and the returns that they are judged on.
+Judged = dict[str, tuple[dict[str, Forecast], np.ndarray]]
+
+
+def find_student(path: Path) -> tuple[Path, Path | None]:
+    """:return: The zip that ``path`` stands for and, if it is in an RL Zoo run, that run's folder of settings."""
+    run = path if path.is_dir() else path.parent
+    settings = next((arguments.parent for arguments in sorted(run.glob("*/args.yml"))), None)
+    if path.is_dir():
+        if settings is None:
+            raise ValueError(
+                f"{path} is not an RL Zoo run such as logs/advised_dqn/CartPole-v1_1. Name one, or a model's zip."
+            )
+        path = run / f"{settings.name}.zip"
+    elif not path.exists() and path.suffix != ".zip":
+        path = Path(f"{path}.zip")
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no saved model {path}.")
+    return path, settings
+
+
+def zoo_env(settings: Path, env_kwargs: dict[str, Any]) -> VecEnv:
+    """:return: A Zoo run's environment, with its wrappers, frame stack and normalisation."""
+    from rl_zoo3.utils import create_test_env, get_saved_hyperparams
+
+    hyperparams, stats_path = get_saved_hyperparams(str(settings), norm_reward=True)
+    # The Zoo writes Python's own tags. The model beside this file is a pickle, so it is trusted already.
+    arguments = yaml.unsafe_load((settings / "args.yml").read_text(encoding="utf-8"))
+    env_kwargs = {**(arguments.get("env_kwargs") or hyperparams.get("env_kwargs") or {}), **env_kwargs}
+    env = create_test_env(
+        arguments["env"],
+        N_ENVS,
+        stats_path,
+        should_render=False,
+        hyperparams=hyperparams,
+        env_kwargs=env_kwargs,
+        vec_env_cls=DummyVecEnv,
+    )
+    if normalization := unwrap_vec_normalize(env):
+        # The Zoo turns this off, but it tells in which units the Q-values are.
+        normalization.norm_reward = hyperparams["normalize_kwargs"].get("norm_reward", True)
+    return env
+
+
+def plain_env(env_id: str, env_kwargs: dict[str, Any], vec_normalize: str | None) -> VecEnv:
+    """:return: Copies of a registered environment, under the saved ``VecNormalize`` if there is one."""
+    env = make_vec_env(lambda: gym.make(env_id, **env_kwargs), N_ENVS)
+    return env if vec_normalize is None else VecNormalize.load(vec_normalize, env)
+
+
+def judge(held_out: Rollouts, fresh: Rollouts, method: str = "isotonic") -> Judged:
+    """Recalibrate on some episodes and forecast others, for start states and for all states."""
+    pairs = {"start states": (held_out.start_states(), fresh.start_states()), "visited states": (held_out, fresh)}
+    return {
+        states: (before_and_after(fit.forecast, fit.returns, test.forecast, method), test.returns)
+        for states, (fit, test) in pairs.items()
+    }
+
+
+def reliability_diagram(judged: Judged) -> Figure:
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    for axes, (states, (forecasts, returns)) in zip(figure.subplots(1, len(judged)), judged.items(), strict=True):
+        draw_reliability(axes, forecasts, returns, states.capitalize())
+    return figure
