@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -20,7 +21,7 @@ from sb3_contrib.ars.policies import ARSPolicy
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_advice.advice.teachers.frames import Key, Statistics, freeze_statistics
-from sb3_advice.advice.teachers.model import Agent
+from sb3_advice.advice.teachers.model import Agent, shows_normalization
 from sb3_advice.advice.teachers.pickles import NeedsCodeError, unpickle
 from sb3_advice.common.checks import check_count
 
@@ -42,9 +43,9 @@ def read_agent(path: Path, trusted: bool, vec_normalize: StatisticsPath) -> Agen
         path = _model_in(path, settings)
     normalize, n_stack = _read_config(settings / "config.yml") if settings else (False, None)
     with _global_streams_kept():
-        policy, data = _read_zip(path, trusted)
+        policy, off_policy, normalized = _read_zip(path, trusted)
         if vec_normalize is None:
-            vec_normalize = _find_statistics(path, settings, normalize, data)
+            vec_normalize = _find_statistics(path, settings, normalize or normalized, off_policy)
         statistics = _read_statistics(Path(vec_normalize).expanduser(), trusted) if vec_normalize else {}
     return Agent(policy, statistics, n_stack)
 
@@ -117,17 +118,15 @@ def _setting(config: dict[str, Any], name: str) -> Any:
     return None if str(value).lower() in ("", "~", "null", "false", "no", "off", "0") else value
 
 
-def _find_statistics(model: Path, settings: Path | None, normalize: bool, data: dict[str, Any]) -> StatisticsPath:
-    # The first is the name that CheckpointCallback gives them.
-    candidates = [model.with_name(re.sub(r"(\d+_steps)$", r"vecnormalize_\1", model.stem) + ".pkl")]
-    candidates = [path for path in candidates if "vecnormalize_" in path.name]
-    candidates.append((settings or model.with_suffix("")) / "vecnormalize.pkl")
+def _find_statistics(model: Path, settings: Path | None, normalized: bool, off_policy: bool) -> StatisticsPath:
+    candidates = [(settings or model.with_suffix("")) / "vecnormalize.pkl"]
+    if checkpoint := re.fullmatch(r"(.*)_(\d+_steps)", model.stem):
+        # As CheckpointCallback names them.
+        candidates.insert(0, model.with_name(f"{checkpoint[1]}_vecnormalize_{checkpoint[2]}.pkl"))
     for path in candidates:
         if path.is_file():
             return path
-    # On-policy algorithms set `_last_original_obs` only under VecNormalize. Off-policy ones leave no such trace.
-    off_policy = "buffer_size" in data
-    if normalize or (not off_policy and data.get("_last_original_obs") is not None):
+    if normalized:
         problem = f"{model} was trained under VecNormalize, but {candidates[-1]} is missing."
     elif off_policy and settings is None and (nearby := sorted(model.parent.glob("*[vV]ec*[nN]orm*.pkl"))):
         problem = f"{nearby[0]} may or may not hold the VecNormalize statistics of {model}."
@@ -147,8 +146,8 @@ def _read_statistics(path: Path, trusted: bool) -> dict[Key, Statistics]:
         return statistics
 
 
-def _read_zip(path: Path, trusted: bool) -> tuple[BasePolicy, dict[str, Any]]:
-    """:return: The policy, and the model's attributes as JSON. Those that the policy does not need stay pickled."""
+def _read_zip(path: Path, trusted: bool) -> tuple[BasePolicy, bool, bool]:
+    """:return: The policy, whether it was learned off-policy, and whether it shows signs of ``VecNormalize``."""
     with _reading(path, "a model saved by SB3") as content, zipfile.ZipFile(io.BytesIO(content)) as archive:
         data = json.loads(archive.read("data"))
         policy = _build_policy(data, trusted)
@@ -163,23 +162,30 @@ def _read_zip(path: Path, trusted: bool) -> tuple[BasePolicy, dict[str, Any]]:
         policy.load_state_dict(weights)
         if not all(parameter.isfinite().all() for parameter in policy.parameters()):
             raise ValueError("its weights are not finite")
-        return policy, data
+        last = [_attribute(data, name, trusted) for name in ("_last_obs", "_last_original_obs")]
+        off_policy = "buffer_size" in data
+        return policy, off_policy, shows_normalization(policy.observation_space, last[0], last[1], off_policy)
+
+
+def _attribute(data: dict[str, Any], name: str, trusted: bool, ignore: tuple[str, ...] = ()) -> Any:
+    """SB3 saves an attribute as JSON where it can, and otherwise as a pickle. Those never asked for stay pickled."""
+    value = data.get(name)
+    if not isinstance(value, dict):
+        return value
+    if ":serialized:" in value:
+        return unpickle(base64.b64decode(value[":serialized:"]), trusted, ignore)
+    return {key: item for key, item in value.items() if key not in ignore}
 
 
 def _build_policy(data: dict[str, Any], trusted: bool) -> BasePolicy:
-    def attribute(name: str) -> Any:
-        value = data[name]
-        if ":serialized:" in value:
-            return unpickle(base64.b64decode(value[":serialized:"]), trusted, ignore=UNUSED_ARGUMENTS)
-        return {key: item for key, item in value.items() if key not in UNUSED_ARGUMENTS}
-
+    attribute = partial(_attribute, data, trusted=trusted)
     policy_class = attribute("policy_class")
     if not issubclass(policy_class, BasePolicy):
         raise TypeError(f"{policy_class.__name__} is not a policy")
     arguments = [attribute("observation_space"), attribute("action_space")]
     if not issubclass(policy_class, ARSPolicy):
         arguments.append(BasePolicy._dummy_schedule)
-    keywords = attribute("policy_kwargs") | (attribute("head_kwargs") if "head_kwargs" in data else {})
+    keywords = attribute("policy_kwargs", ignore=UNUSED_ARGUMENTS) | (attribute("head_kwargs") or {})
     if data.get("use_sde"):
         keywords["use_sde"] = True
     return policy_class(*arguments, **keywords)

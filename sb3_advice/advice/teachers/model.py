@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
@@ -31,6 +32,28 @@ from sb3_advice.common.type_aliases import Observations
 History = dict[Key, list[np.ndarray]]
 
 
+def shows_normalization(space: spaces.Space, last: Any, last_original: Any, off_policy: bool) -> bool:
+    """
+    SB3 does not record that a model was trained under ``VecNormalize``, but its last observations can show it.
+
+    :param space: The model's observation space.
+    :param last: Its ``_last_obs``.
+    :param last_original: Its ``_last_original_obs``, which on-policy algorithms set only under ``VecNormalize``.
+    :param off_policy: These always set it. The sign is then that only the original lies within the space's bounds.
+    """
+    if not off_policy:
+        return last_original is not None
+    if last is None or last_original is None:
+        return False
+    boxes = {key: box for key, box in to_parts(space).items() if isinstance(box, spaces.Box)}
+
+    def within_bounds(batch: Observations) -> bool:
+        parts = to_parts(batch)
+        return all(np.all((box.low <= parts[key]) & (parts[key] <= box.high)) for key, box in boxes.items())
+
+    return within_bounds(last_original) and not within_bounds(last)
+
+
 class Agent(NamedTuple):
     """
     A policy, and what stood between it and its environment in training.
@@ -47,8 +70,9 @@ class Agent(NamedTuple):
     @classmethod
     def from_model(cls, model: BaseAlgorithm) -> "Agent":
         env, vec_normalize = model.get_env(), model.get_vec_normalize_env()
-        # On-policy algorithms set this attribute only under VecNormalize.
-        if vec_normalize is None and model._last_original_obs is not None and not isinstance(model, OffPolicyAlgorithm):
+        if vec_normalize is None and shows_normalization(
+            model.observation_space, model._last_obs, model._last_original_obs, isinstance(model, OffPolicyAlgorithm)
+        ):
             raise ValueError(
                 "The teacher was trained under VecNormalize but has lost its statistics. Load it with "
                 "`env=VecNormalize.load(...)`, or pass `model.policy` if its observations were not normalised."
