@@ -4,9 +4,14 @@ import argparse
 import importlib
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sb3_advice.common.checks import check_count
+
+if TYPE_CHECKING:
+    from sb3_advice.experiments.sweep.runner import Sweep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,31 +31,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from sb3_advice.experiments.sweep.file import find_sweep, read_grid_filter
+    from sb3_advice.experiments.sweep.file import find_sweep, read_sweep
+    from sb3_advice.experiments.sweep.workers import DaskWorkers, LocalWorkers
 
     if args.workers is not None:
         check_count("--workers", args.workers, 1)
     path = find_sweep(args.file)
-    grid = read_grid_filter(args.grid)
-
-    from sb3_advice.experiments.sweep.runner import Filters, Sweep
-    from sb3_advice.experiments.sweep.workers import open_workers
-
-    for package in args.gym_packages:
-        try:
-            importlib.import_module(package)
-        except ImportError as error:
-            raise ValueError(f"--gym-packages: {error}") from error
-    sweep = Sweep(path, args.out, Filters(args.env, args.condition, args.seed, grid))
-    missing = sweep.missing()
-    sweep.check(missing)
-    n_teachers = len(sweep.missing_teachers(missing))
-    print(f"{len(sweep.runs):,} runs, {len(missing):,} of them to do. Teachers to train: {n_teachers}.", flush=True)
+    # Refuse a malformed or oversized file before any worker starts.
+    read_sweep(path)
     if args.dry_run:
-        for (env, condition), count in Counter((cell.env, cell.condition) for cell, _ in missing).items():
+        for (env, condition), count in Counter((cell.env, cell.condition) for cell, _ in _plan(path, args).missing()).items():
             print(f"{count:7,}  {env}  {condition}")
         return 0
-    with open_workers(args.workers, args.scheduler) as workers:
+
+    with closing(LocalWorkers(args.workers) if args.scheduler is None else DaskWorkers(args.scheduler)) as workers:
+        sweep = _plan(path, args)
         sweep.run(workers, args.device, args.gym_packages)
     if sweep.failures:
         print(f"{len(sweep.failures):,} failed. The same command tries them again.", file=sys.stderr)
@@ -58,3 +53,20 @@ def run(args: argparse.Namespace) -> int:
         return 1
     print(f"Done. Next: sb3-advice report {args.out}")
     return 0
+
+
+def _plan(path: Path, args: argparse.Namespace) -> "Sweep":
+    from sb3_advice.experiments.sweep.file import read_grid_filter
+    from sb3_advice.experiments.sweep.runner import Filters, Sweep
+
+    for package in args.gym_packages:
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            raise ValueError(f"--gym-packages: {error}") from error
+    sweep = Sweep(path, args.out, Filters(args.env, args.condition, args.seed, read_grid_filter(args.grid)))
+    missing = sweep.missing()
+    sweep.check(missing)
+    n_teachers = len(sweep.missing_teachers(missing))
+    print(f"{len(sweep.runs):,} runs, {len(missing):,} of them to do. Teachers to train: {n_teachers}.", flush=True)
+    return sweep

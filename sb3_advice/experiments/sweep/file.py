@@ -113,7 +113,7 @@ def _read_documents(path: Path, children: tuple[Path, ...]) -> list[Settings]:
     try:
         _check_plain_data(content)
         content = _mapping("A sweep file", content, ("format_version", "extends", "defaults", "environments", "conditions"))
-        if content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        if str(content.get("format_version", FORMAT_VERSION)) != str(FORMAT_VERSION):
             raise ValueError(f"`format_version` is {content['format_version']!r}; this version reads {FORMAT_VERSION}.")
         if isinstance(content.get("environments"), list):
             content["environments"] = dict.fromkeys(map(str, content["environments"]))
@@ -178,7 +178,7 @@ def _layers(where: str, value: Any, folder: Path) -> dict[str, Settings]:
 
 
 def _layer(where: str, value: Any, folder: Path) -> Settings:
-    layer = {key: anchor_paths(key, setting, folder) for key, setting in _mapping(f"`{where}`", value).items()}
+    layer = {key: _anchor(key, setting, folder) for key, setting in _mapping(f"`{where}`", value).items()}
     if "environments" in layer:
         layer["environments"] = _layers(f"{where}: environments", layer["environments"], folder)
     grid = _mapping(f"`{where}: grid`", layer.pop("grid", None))
@@ -187,7 +187,7 @@ def _layer(where: str, value: Any, folder: Path) -> Settings:
             raise ValueError(f"`{where}: grid: {key}` must be a list of values, not {values!r}.")
         if key in layer:
             raise ValueError(f"`{where}` sets `{key}` twice: once in its grid and once outside.")
-        layer[key] = _Axis(anchor_paths(key, setting, folder) for setting in values)
+        layer[key] = _Axis(_anchor(key, setting, folder) for setting in values)
     return layer
 
 
@@ -195,14 +195,14 @@ class _Axis(list):
     """The values that a grid gives to one setting. Like any value, a later layer can replace them."""
 
 
-def anchor_paths(key: str, value: Any, folder: Path) -> Any:
+def _anchor(key: str, value: Any, folder: Path) -> Any:
     """Paths count from the file that states them."""
     if key in ("conf_file", "path") and value is not None:
         return _beside(folder, key, value).resolve()
     if key == "teacher" and isinstance(value, str) and not value.isidentifier():
         value = {"path": value}
     if key == "teacher" and isinstance(value, dict):
-        return {name: anchor_paths(name, setting, folder) for name, setting in value.items()}
+        return {name: _anchor(name, setting, folder) for name, setting in value.items()}
     return value
 
 

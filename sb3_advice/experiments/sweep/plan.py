@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 
 from sb3_advice.common.checks import check_count, check_name, check_number
-from sb3_advice.experiments.sweep.file import Entry, Settings, anchor_paths, read_sweep, whole_numbers
+from sb3_advice.experiments.sweep.file import Entry, Settings, read_sweep, whole_numbers
 from sb3_advice.experiments.sweep.settings import advice_keys, resolve_hyperparams, takes_advice
 from sb3_advice.experiments.sweep.teachers import teacher_digest
 from sb3_advice.zoo import register
@@ -67,21 +68,27 @@ def plan_sweep(path: Path) -> list[Cell]:
         try:
             check_name("environment", entry.env, gym.registry)
             for point in entry.points():
-                cell = _resolve(entry, point, digests)
+                cell = _resolve(entry, point, path.resolve().parent, digests)
                 cells.setdefault((cell.condition, cell.key), cell)
         except ValueError as error:
             raise ValueError(f"{path}: condition {entry.condition!r} on {entry.env}: {error}") from None
     return list(cells.values())
 
 
-def _resolve(entry: Entry, point: Settings, digests: dict[Path, str]) -> Cell:
+def _resolve(entry: Entry, point: Settings, folder: Path, digests: dict[Path, str]) -> Cell:
     stated = entry.settings | point
     if "seeds" in stated:
         raise ValueError("`seeds` is not a grid axis: give it as a count or a list, outside the grid.")
     algo = stated.get("algo", "advised_dqn")
+    if algo == "ars":
+        raise ValueError("ars can be a teacher but not a condition: it reports no steps or episodes as it trains.")
     overrides = {key: value for key, value in stated.items() if key not in RUN_KEYS}
     hyperparams = resolve_hyperparams(algo, entry.env, overrides, (*RUN_KEYS, "seeds", "grid", "inherit", "environments"))
-    teacher = stated.get("teacher", anchor_paths("teacher", hyperparams.pop("teacher", None), Path.cwd()))
+    # Only the sweep file can name a teacher. One from the Zoo's file would advise a control unnoticed.
+    hyperparams.pop("teacher", None)
+    teacher = stated.get("teacher")
+    if "teacher" not in stated and (unused := [key for key in stated if _is_about_advice(key)]):
+        raise ValueError(f"`{unused[0]}` is set but `teacher` is not. Name one, or write `teacher: null` for no advice.")
 
     episodes = None if stated.get("episodes") is None else check_count("episodes", stated["episodes"], 1)
     length = episodes or hyperparams["n_timesteps"]
@@ -94,8 +101,8 @@ def _resolve(entry: Entry, point: Settings, digests: dict[Path, str]) -> Cell:
 
     if teacher is None:
         # So that an unadvised control is the same run in every sweep, whatever the budget or the rule there.
-        hyperparams = {key: value for key, value in hyperparams.items() if key not in advice_keys()}
-        point = {key: value for key, value in point.items() if key not in advice_keys() and not key.startswith("teacher_")}
+        hyperparams = {key: value for key, value in hyperparams.items() if not _is_about_advice(key)}
+        point = {key: value for key, value in point.items() if not _is_about_advice(key)}
     elif not takes_advice(algo):
         raise ValueError(f"{algo} takes no advice: give this condition `teacher: null`.")
     settings = {
@@ -108,7 +115,11 @@ def _resolve(entry: Entry, point: Settings, digests: dict[Path, str]) -> Cell:
         "teacher": None if teacher is None else _teacher(teacher, entry.env, hyperparams, digests) | _flaws(stated),
     }
     path = teacher.get("path") if isinstance(teacher, dict) else None
-    return Cell(entry.condition, {key: _label(value) for key, value in point.items()}, settings, entry.seeds, path)
+    return Cell(entry.condition, {key: _label(value, folder) for key, value in point.items()}, settings, entry.seeds, path)
+
+
+def _is_about_advice(key: str) -> bool:
+    return key in advice_keys() or key.startswith("teacher_")
 
 
 def _teacher(teacher: Any, env: str, student: Settings, digests: dict[Path, str]) -> Settings:
@@ -146,10 +157,10 @@ def _flaws(stated: Settings) -> Settings:
     return {key: value for key, value in (("noise", noise), ("adversarial", adversarial)) if value}
 
 
-def _label(value: Any) -> Any:
+def _label(value: Any, folder: Path) -> Any:
     """A grid value as one cell of a table."""
     if isinstance(value, dict):
-        return " ".join(f"{key}:{_label(item)}" for key, item in value.items())
+        return " ".join(f"{key}:{_label(item, folder)}" for key, item in value.items())
     if isinstance(value, Path):
-        return "/".join(value.parts[-2:])
+        return os.path.relpath(value, folder)
     return str(value) if isinstance(value, list | None) else whole_numbers(value)

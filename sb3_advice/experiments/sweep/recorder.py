@@ -77,7 +77,7 @@ class Recorder(BaseCallback):
         if not self.recent or not getattr(self.model, "has_uncertainty", False):
             return None
         states = stack([select(batch, index) for batch in self.recent for index in range(self.training_env.num_envs)])
-        return np.mean(self.model.predict_uncertainty(states))  # type: ignore[attr-defined]
+        return self.model.predict_uncertainty(states).mean()  # type: ignore[attr-defined]
 
 
 def compact(value: Any) -> float | None:

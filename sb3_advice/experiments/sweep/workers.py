@@ -7,7 +7,6 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, Protocol
 
@@ -25,11 +24,8 @@ class Workers(Protocol):
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         """Start ``jobs`` in order. Yield the index of each, and its result or ``Failure``, as it ends."""
 
-
-@contextmanager
-def open_workers(n_workers: int | None, scheduler: str | None) -> Iterator[Workers]:
-    with closing(LocalWorkers(n_workers) if scheduler is None else DaskWorkers(scheduler)) as workers:
-        yield workers
+    def close(self) -> None:
+        """Abandon the jobs that are still running."""
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -48,8 +44,12 @@ class LocalWorkers:
         self.running: dict[Any, tuple[int, Any]] = {}
         can_fork = "forkserver" in multiprocessing.get_all_start_methods()
         self.context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-        # Imported once, so that a job starts in milliseconds. torch's optimisers would load `_dynamo` in every job.
-        multiprocessing.set_forkserver_preload(["sb3_advice.experiments.sweep.jobs", "torch._dynamo"])
+        if can_fork:
+            from multiprocessing import forkserver
+
+            # Imported once, while the caller plans, so that a job starts in milliseconds. Optimisers need `_dynamo`.
+            forkserver.set_forkserver_preload(["sb3_advice.experiments.sweep.jobs", "torch._dynamo"])
+            forkserver.ensure_running()
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         for index, job in enumerate(jobs):

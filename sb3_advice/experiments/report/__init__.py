@@ -1,0 +1,1 @@
+"""Statistics, figures and a page for a results folder."""
