@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_advice import AdvisedDQN
 
@@ -59,3 +60,12 @@ def small_student(env="CartPole-v1", policy="MlpPolicy", **kwargs):
 def same_weights(first, second):
     first, second = first.state_dict(), second.state_dict()
     return first.keys() == second.keys() and all(th.equal(first[key], second[key]) for key in first)
+
+
+class StopAt(BaseCallback):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+
+    def _on_step(self):
+        return self.num_timesteps < self.step

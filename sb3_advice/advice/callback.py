@@ -9,8 +9,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_advice.advice.checks import as_action
 from sb3_advice.advice.episodes import Episode
+from sb3_advice.advice.reuse.handover import HANDOVERS
 from sb3_advice.advice.rules import Rule, Situation, make_rule
-from sb3_advice.advice.teachers import Teacher, make_teacher
+from sb3_advice.advice.teachers import Question, Teacher, make_teacher
 from sb3_advice.common.checks import check_count
 from sb3_advice.common.observations import select
 
@@ -29,6 +30,7 @@ class AdviceCallback(BaseCallback):
     :param threshold: For a named rule that has one.
     :param rule_kwargs: A named rule's other settings.
     :param reuse: Keep imitating the advice while that pays. With ``False`` an answer is executed once, as in the thesis.
+        ``"air"`` reuses it as Ilhan et al. do.
     :param advice_file: Answers saved by ``model.advice.save``, to start from. They cost no budget, and need no teacher.
     """
 
@@ -41,14 +43,14 @@ class AdviceCallback(BaseCallback):
         rule: str | Rule = "paced",
         threshold: float | None = None,
         rule_kwargs: dict[str, Any] | None = None,
-        reuse: bool = True,
+        reuse: bool | str = True,
         advice_file: str | Path | None = None,
     ) -> None:
         super().__init__()
         if teacher is None and advice_file is None:
             raise ValueError("Give a `teacher`, an `advice_file`, or both.")
-        if reuse not in (True, False):
-            raise ValueError(f"`reuse` must be True or False, not {reuse!r}.")
+        if reuse not in (False, *HANDOVERS):
+            raise ValueError(f"`reuse` must be True, False or 'air', not {reuse!r}.")
         if advice_file is not None and not reuse:
             raise ValueError("Saved advice can only be reused: an `advice_file` does nothing with `reuse=False`.")
         self.teacher = teacher
@@ -71,7 +73,8 @@ class AdviceCallback(BaseCallback):
             raise ValueError(f"The rule {name} goes by the student's uncertainty, but the student has `uncertainty=None`.")
         if self.rule.needs_imitator and not self.reuse:
             raise ValueError(f"The rule {name} goes by the imitator, which `reuse=False` does not train.")
-        if self.teacher is None:
+        # A student that has spent its budget needs its teacher's files no more.
+        if self.teacher is None or model.advice.spent >= max(self.budget, 1):
             return None
         assert model.env is not None
         teacher = make_teacher(self.teacher, model.env)
@@ -86,7 +89,7 @@ class AdviceCallback(BaseCallback):
         self._teacher = self.open_teacher(model)
         if self.advice_file is not None:
             model.advice.kept.load(self.advice_file)
-        model.advice.budget = self.budget
+        model.advice.budget = model.advice.spent if self.teacher is None else self.budget
         if self._rule_recipe is not None:
             # A named rule belongs to the model, so that it is saved with it and goes on where it stopped.
             if model.named_rule is None or model.named_rule[0] != self._rule_recipe:
@@ -112,15 +115,15 @@ class AdviceCallback(BaseCallback):
             return actions
         raw_observations = model.raw_observations
         teacher.observe(raw_observations, model.episodes.starts)
-        trained = model._n_updates > 0
-        if self.rule.needs_uncertainty and not trained:
+        has_uncertainty = model.has_uncertainty and model._n_updates > 0
+        if self.rule.needs_uncertainty and not has_uncertainty:
             return actions
 
         situation = Situation(
             model._last_obs,
             actions,
             model.episodes.lengths,
-            trained,
+            has_uncertainty,
             ledger,
             model.advice_rng,
             model.policy.imitator,
@@ -133,7 +136,7 @@ class AdviceCallback(BaseCallback):
         for index in wanted.ravel().nonzero()[0].tolist():
             if ledger.left == 0:
                 break
-            answer = situation.answer(index)
+            answer = teacher.answer(Question(index, actions[index], ledger.left))
             if answer is None:
                 ledger.declined += 1
                 continue

@@ -38,9 +38,9 @@ class StudentPolicyMixin(BasePolicy):
         with self.unassisted():
             return super().predict(observations, deterministic=deterministic)[0]
 
-    def add_imitator(self, seed: int = 0) -> None:
+    def add_imitator(self, seed: int = 0) -> Imitator:
         self.imitator = Imitator(self.observation_space, self.action_space, seed).to(self.device)
-        self.imitator.register_buffer("followed", th.tensor(False, device=self.device))
+        return self.imitator
 
     @property
     def following(self) -> bool:
@@ -50,7 +50,7 @@ class StudentPolicyMixin(BasePolicy):
     @following.setter
     def following(self, following: bool) -> None:
         if self.imitator is not None:
-            self.imitator.get_buffer("followed").fill_(following)
+            self.imitator.followed.fill_(following)
 
     @contextmanager
     def unassisted(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ from sb3_advice.advice.checks import check_env, check_finite
 from sb3_advice.advice.episodes import Episode, EpisodeTracker
 from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.policies import StudentPolicyMixin
-from sb3_advice.advice.reuse.handover import Handover
+from sb3_advice.advice.reuse.handover import HANDOVERS
 from sb3_advice.advice.reuse.reuser import Reuser
 from sb3_advice.advice.rules import Rule
 from sb3_advice.common.checkpoints import CheckpointMixin
@@ -51,7 +51,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         rule: str | Rule = "paced",
         threshold: float | None = None,
         rule_kwargs: dict[str, Any] | None = None,
-        reuse: bool = True,
+        reuse: bool | str = True,
         advice_file: str | Path | None = None,
         **kwargs: Any,
     ) -> None:
@@ -66,6 +66,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self.reuser: Reuser | None = None
         self.recalibrator: Any = None
         self._advisor: AdviceCallback | None = None
+        self.lifetime_episodes = 0
         self._planned_timesteps = 0
         self._n_just_ended = 0
         super().__init__(*args, **kwargs)
@@ -114,8 +115,8 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self._advisor = callback
         if not callback.reuse:
             self.reuser, self.policy.following = None, False
-        elif self.reuser is None:
-            self.reuser = Reuser(Handover(), self.advice_rng)
+        elif self.reuser is None or type(self.reuser.handover) is not HANDOVERS[callback.reuse]:
+            self.reuser = Reuser(HANDOVERS[callback.reuse]())
 
     def _setup_learn(
         self,
@@ -146,13 +147,8 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         if resets_env:
             self.episodes = EpisodeTracker(self.n_envs)
         if self.reuser is not None:
-            if resets_env or len(self.reuser.drives) != self.n_envs:
-                self.reuser.start_episodes(self.n_envs)
-            self.reuser.fit(self.policy, self.advice.kept, self._normalize)
+            self.reuser.start(self, resets_env)
         return total_timesteps, callback
-
-    def _normalize(self, observations: Any) -> Any:
-        return observations if self._vec_normalize_env is None else self._vec_normalize_env.normalize_obs(observations)
 
     def _propose(
         self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int
@@ -166,12 +162,12 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         actions, uncertainty = self._propose(learning_starts, action_noise, n_envs)
-        if self.reuser is not None and self.policy.imitator is not None and self.reuser.drives.any():
-            actions = np.where(self.reuser.drives, self.policy.imitator.act(self._last_obs), actions)
+        if self.reuser is not None:
+            actions = self.reuser.act(self, actions)
         if self._advisor is not None:
             actions = self._advisor.advise(actions, uncertainty)
         if self.reuser is not None:
-            self.reuser.fit(self.policy, self.advice.kept, self._normalize)
+            self.reuser.fit(self)
         return actions, self.policy.scale_action(actions) if isinstance(self.action_space, spaces.Box) else actions
 
     def _store_transition(
@@ -199,12 +195,13 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             self._on_episode_end(episode)
 
     def _on_episode_end(self, episode: Episode) -> None:
+        self.lifetime_episodes += 1
         if self.has_uncertainty:
             uncertainty = self.policy.uncertainty(stack(episode.sample))
             self.logger.record_mean("uncertainty/mean", float(uncertainty.mean()))
             self.logger.record("uncertainty/histogram", th.from_numpy(uncertainty), exclude=("stdout", "log", "json", "csv"))
         if self.reuser is not None:
-            self.reuser.end_episode(self.policy, episode.env_index, episode.total_reward)
+            self.reuser.end_episode(self, episode)
         if self._advisor is not None:
             self._advisor.on_episode_end(episode)
 

@@ -65,3 +65,10 @@ class StackedMlp(nn.Module):
             # Activations such as PReLU and GLU expect (batch, features).
             inputs = activation(hidden.flatten(0, 1)).view_as(hidden)
         return last_layer(inputs if mask is None else inputs * mask, n_members)
+
+
+def seeded_mlp(seed: int, n_members: int, sizes: Sequence[int]) -> StackedMlp:
+    """:return: A ReLU perceptron whose weights come from ``seed``. torch's own generator is left as it was."""
+    with th.random.fork_rng(devices=[]):
+        th.default_generator.manual_seed(seed)
+        return StackedMlp(n_members, sizes)

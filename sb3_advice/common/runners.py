@@ -207,3 +207,23 @@ class FusedRunner(Runner):
 def make_runner(mlp: StackedMlp, optimizer: th.optim.Optimizer | None = None) -> Runner:
     """:return: The fastest runner that suits ``mlp`` and ``optimizer``. It takes float32 inputs."""
     return FusedRunner(mlp, optimizer) if FusedRunner.supports(mlp, optimizer) else AutogradRunner(mlp, optimizer)
+
+
+class RunnerCache:
+    """
+    Call it with an optimizer, or none, for a runner that is current. It can be copied and pickled; a runner cannot.
+
+    :param make: Builds a runner for an optimizer.
+    """
+
+    def __init__(self, make: Callable[[th.optim.Optimizer | None], Runner]) -> None:
+        self.make = make
+        self._runner: Runner | None = None
+
+    def __call__(self, optimizer: th.optim.Optimizer | None = None) -> Runner:
+        if self._runner is None or not self._runner.is_current(optimizer):
+            self._runner = self.make(optimizer)
+        return self._runner
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"make": self.make, "_runner": None}

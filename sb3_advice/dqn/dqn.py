@@ -112,7 +112,7 @@ class AdvisedDQN(StudentMixin, DQN):
         rule: str | Rule = "paced",
         threshold: float | None = None,
         rule_kwargs: dict[str, Any] | None = None,
-        reuse: bool = True,
+        reuse: bool | str = True,
         advice_file: str | Path | None = None,
     ) -> None:
         super().__init__(

@@ -13,7 +13,7 @@ from torch import nn
 
 from sb3_advice.common.layers import StackedMlp
 from sb3_advice.common.observations import is_plain_box, map_arrays, select
-from sb3_advice.common.runners import AutogradRunner, FusedRunner, Runner
+from sb3_advice.common.runners import AutogradRunner, FusedRunner, Runner, RunnerCache
 from sb3_advice.common.type_aliases import Loss
 from sb3_advice.uncertainty import Head
 
@@ -46,7 +46,8 @@ class StackedQNetwork(QNetwork):
         self.features_dim = first.features_dim
         sizes = [self.features_dim, *net_arch, head.outputs_per_action * int(action_space.n)]
         self.mlp = StackedMlp(head.n_members, sizes, activation_fn, head.relu_gain)
-        self._runner: Runner | None = None
+        #: Gives the fastest runner of `member_outputs` that suits the network and an optimizer as they are now.
+        self.runner = RunnerCache(self._make_runner)
 
     @property
     def features_extractors(self) -> list[Any]:
@@ -62,20 +63,12 @@ class StackedQNetwork(QNetwork):
     def forward(self, obs: PyTorchObs) -> th.Tensor:
         return self.head.mean(self.member_outputs(select(obs, None), n_members=self.head.n_acting))
 
-    def runner(self, optimizer: th.optim.Optimizer | None = None) -> Runner:
-        """:return: The fastest runner of ``member_outputs`` that suits the network and ``optimizer`` as they are now."""
-        if self._runner is None or not self._runner.is_current(optimizer):
-            extractor = self.features_extractor
-            only_flattens = type(extractor) in (FlattenExtractor, CombinedExtractor) and not list(extractor.parameters())
-            if only_flattens and FusedRunner.supports(self.mlp, optimizer):
-                self._runner = _FusedQRunner(self, optimizer)
-            else:
-                self._runner = AutogradRunner(self, optimizer, forward=self.member_outputs)
-        return self._runner
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A copy's runner would look at memory that is not the copy's.
-        return {**super().__getstate__(), "_runner": None}
+    def _make_runner(self, optimizer: th.optim.Optimizer | None) -> Runner:
+        extractor = self.features_extractor
+        only_flattens = type(extractor) in (FlattenExtractor, CombinedExtractor) and not list(extractor.parameters())
+        if only_flattens and FusedRunner.supports(self.mlp, optimizer):
+            return _FusedQRunner(self, optimizer)
+        return AutogradRunner(self, optimizer, forward=self.member_outputs)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         data = super()._get_constructor_parameters()

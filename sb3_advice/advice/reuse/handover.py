@@ -1,9 +1,9 @@
 """Who acts: the imitator, or what the student has learned from reward."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 from scipy.special import stdtr
@@ -11,24 +11,58 @@ from scipy.special import stdtr
 from sb3_advice.advice.reuse.imitator import Imitator
 from sb3_advice.common.type_aliases import Observations
 
+MIN_RETURNS = 3
+
 
 def is_clearly_better(returns: Sequence[float], others: Sequence[float], level: float = 0.05) -> bool:
-    """Welch's one-sided test, which no scale or shift of the rewards changes."""
-    if min(len(returns), len(others)) < 3:
+    """Welch's one-sided test, which no scale or shift of the returns changes."""
+    if min(len(returns), len(others)) < MIN_RETURNS:
         return False
-    lead = fmean(returns) - fmean(others)
-    errors = [float(np.var(sample, ddof=1)) / len(sample) for sample in (returns, others)]
-    if lead <= 0 or sum(errors) == 0:
-        return lead > 0
-    degrees = 1 / sum(
-        (error / sum(errors)) ** 2 / (len(sample) - 1) for error, sample in zip(errors, (returns, others), strict=True)
-    )
-    return bool(stdtr(degrees, -lead / math.sqrt(sum(errors))) < level)
+    # Measured from one of them, equal returns have a lead and a variance of exactly 0.
+    samples = [np.subtract(sample, others[0]) for sample in (returns, others)]
+    lead = samples[0].mean() - samples[1].mean()
+    if lead <= 0:
+        return False
+    errors = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
+    if not errors.any():
+        return True
+    degrees_of_freedom = 1 / np.sum((errors / errors.sum()) ** 2 / [len(sample) - 1 for sample in samples])
+    return bool(stdtr(degrees_of_freedom, -lead / math.sqrt(errors.sum())) < level)
 
 
-class Handover:
-    """Gives each training episode to the imitator or to the learner, and judges by their returns which is better."""
+class Handover(ABC):
+    """Shares out the training episodes, and says who acts in ``predict``."""
 
+    #: Whether ``predict`` should act by the imitator.
+    following = False
+
+    def on_first_advice(self, n_own_episodes: int) -> None:  # noqa: B027
+        """Called when the imitator is made, with the number of episodes that the student has played before."""
+
+    @abstractmethod
+    def start_episode(self, rng: np.random.Generator) -> bool:
+        """:return: Whether the imitator gets the episode that is starting."""
+
+    def trusts(self, imitator: Imitator, observations: Observations) -> np.ndarray | bool:
+        """:return: Where, within its episodes, the imitator acts."""
+        return True
+
+    def end_episode(self, by_imitator: bool, episode_return: float) -> None:  # noqa: B027
+        """Called with each training episode's return."""
+
+
+class ReturnHandover(Handover):
+    """
+    Follows the imitator unless the learner's recent returns are clearly better.
+
+    The burden of proof is the learner's, since its policy changes from one episode to the next and the imitator's hardly.
+    In training it is the other way round: after the opening, the imitator shares the episodes only while it clearly leads,
+    and otherwise gets one in ten, so that a bad teacher costs little.
+
+    A student that has trained before its first advice has something to lose. There the imitator must lead to be followed.
+    """
+
+    #: The imitator's first episodes, in which it meets the states that its own mistakes lead to.
     OPENING = 12
 
     def __init__(self) -> None:
@@ -36,17 +70,44 @@ class Handover:
         self.own_returns: deque[float] = deque(maxlen=10)
         self.n_episodes = 0
         self.following = True
-        self._imitator_leads = False
+        self.imitator_leads = False
+        self.experienced = False
+
+    def on_first_advice(self, n_own_episodes: int) -> None:
+        self.experienced = n_own_episodes >= self.OPENING
+        self.following = not self.experienced
 
     def start_episode(self, rng: np.random.Generator) -> bool:
         self.n_episodes += 1
-        return self.n_episodes <= self.OPENING or self.n_episodes % (2 if self._imitator_leads else 10) == 0
-
-    def trusts(self, imitator: Imitator, observations: Observations) -> np.ndarray | bool:
-        return True
+        if self.n_episodes <= self.OPENING:
+            return not self.experienced or self.n_episodes % 2 == 1
+        return self.n_episodes % (2 if self.imitator_leads else 10) == 0
 
     def end_episode(self, by_imitator: bool, episode_return: float) -> None:
         (self.imitator_returns if by_imitator else self.own_returns).append(episode_return)
-        own, imitator = list(self.own_returns), list(self.imitator_returns)
-        self.following = not (is_clearly_better(own, imitator) or is_clearly_better(own[-3:], imitator))
-        self._imitator_leads = self.following and is_clearly_better(imitator, own)
+        own, imitated = list(self.own_returns), list(self.imitator_returns)
+        # The shorter window notices a sudden leap, the longer one a small, steady lead.
+        learner_leads = is_clearly_better(own[-MIN_RETURNS:], imitated) or is_clearly_better(own, imitated)
+        self.imitator_leads = not learner_leads and is_clearly_better(imitated, own)
+        self.following = self.imitator_leads if self.experienced else not learner_leads
+
+
+class AirHandover(Handover):
+    """AIR (Ilhan et al. 2021): in a falling share of training episodes, the imitator acts where it is sure."""
+
+    FIRST_SHARE, LAST_SHARE, N_EPISODES = 0.5, 0.1, 100
+
+    def __init__(self) -> None:
+        self.n_episodes = 0
+
+    def start_episode(self, rng: np.random.Generator) -> bool:
+        share = np.interp(self.n_episodes, [0, self.N_EPISODES], [self.FIRST_SHARE, self.LAST_SHARE])
+        self.n_episodes += 1
+        return bool(rng.random() < share)
+
+    def trusts(self, imitator: Imitator, observations: Observations) -> np.ndarray:
+        return imitator.is_sure(observations)
+
+
+#: By the value of ``reuse``.
+HANDOVERS: dict[bool | str, type[Handover]] = {True: ReturnHandover, "air": AirHandover}

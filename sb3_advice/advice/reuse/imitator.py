@@ -1,7 +1,6 @@
 """The student's copy of its teacher."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch as th
@@ -9,68 +8,101 @@ from gymnasium import spaces
 from torch import nn
 
 from sb3_advice.advice.reuse.encoding import encode, encode_tensors, n_features, standardizer
-from sb3_advice.common.layers import StackedMlp
+from sb3_advice.common.layers import seeded_mlp
 from sb3_advice.common.losses import cross_entropy_loss, softmax
-from sb3_advice.common.runners import Runner, make_runner
+from sb3_advice.common.observations import select
+from sb3_advice.common.runners import RunnerCache, make_runner
 from sb3_advice.common.type_aliases import Observations
 
 
 class Imitator(nn.Module):
-    """A small ensemble of classifiers that learns which action is advised where."""
+    """
+    A small ensemble that learns which action is advised where. It sees observations as the student's policy does.
+
+    :param seed: Decides its first weights.
+    """
 
     N_MEMBERS = 3
     NET_ARCH = (64, 64)
     BATCH_SIZE = 32
-    LEARNING_RATE = 3e-3
-    WEIGHT_DECAY = 1e-3
-    NOISE = 0.05
+    #: The scale, the distances and the limit of doubt come from at most this many examples, so that their cost is bounded.
+    MAX_LANDMARKS = 256
 
     mean: th.Tensor
     gain: th.Tensor
+    doubt_limit: th.Tensor
+    followed: th.Tensor
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, seed: int = 0) -> None:
         super().__init__()
         self.observation_space = observation_space
         width = n_features(observation_space)
-        with th.random.fork_rng(devices=[]):
-            th.default_generator.manual_seed(seed)
-            self.mlp = StackedMlp(self.N_MEMBERS, [width, *self.NET_ARCH, spaces.flatdim(action_space)])
+        self.mlp = seeded_mlp(seed, self.N_MEMBERS, [width, *self.NET_ARCH, spaces.flatdim(action_space)])
         self.register_buffer("mean", th.zeros(width))
         self.register_buffer("gain", th.ones(width))
-        self.optimizer = th.optim.Adam(self.mlp.parameters(), self.LEARNING_RATE, weight_decay=self.WEIGHT_DECAY)
-        self._runner: Runner | None = None
+        self.register_buffer("doubt_limit", th.zeros(()))
+        self.register_buffer("followed", th.tensor(False))
+        self.optimizer = th.optim.Adam(self.mlp.parameters(), lr=6e-3, weight_decay=1e-4)
+        self._runner = RunnerCache(partial(make_runner, self.mlp))
+        self._landmarks = np.zeros((1, width), dtype=np.float32)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_runner": None}
+    def _standardize(self, encoded: np.ndarray) -> np.ndarray:
+        return (encoded - self.mean.numpy(force=True)) * self.gain.numpy(force=True)
 
-    @property
-    def runner(self) -> Runner:
-        if self._runner is None or not self._runner.is_current(self.optimizer):
-            self._runner = make_runner(self.mlp, self.optimizer)
-        return self._runner
+    def _features(self, observations: Observations) -> np.ndarray:
+        return self._standardize(encode(observations, self.observation_space))
 
-    def features(self, observations: Observations) -> np.ndarray:
-        return (encode(observations, self.observation_space) - self.mean.numpy(force=True)) * self.gain.numpy(force=True)
+    def _outputs(self, features: np.ndarray) -> np.ndarray:
+        return self._runner(self.optimizer).predict(features[None])
 
     def forward(self, observations: th.Tensor | dict[str, th.Tensor]) -> th.Tensor:
+        """``act`` in torch, so that the policy can be traced and exported."""
         features = (encode_tensors(observations, self.observation_space) - self.mean) * self.gain
         return self.mlp(features[None]).sum(0).argmax(-1)
 
     def act(self, observations: Observations) -> np.ndarray:
-        return self.runner.predict(self.features(observations)[None]).sum(0).argmax(-1)
+        return self._outputs(self._features(observations)).sum(0).argmax(-1)
 
     def doubt(self, observations: Observations) -> np.ndarray:
-        return 1 - softmax(self.runner.predict(self.features(observations)[None])).mean(0).max(-1)
+        """:return: The probability, by its own account, that the teacher would act otherwise."""
+        return _doubt(self._outputs(self._features(observations)))
 
-    def standardize(self, observations: Observations) -> None:
-        mean, gain = standardizer(encode(observations, self.observation_space), self.observation_space)
-        self.mean.copy_(th.from_numpy(mean))
-        self.gain.copy_(th.from_numpy(gain))
+    def is_sure(self, observations: Observations) -> np.ndarray:
+        """:return: Where it doubts no more than on nine in ten of the examples that it gets right."""
+        return self.doubt(observations) <= float(self.doubt_limit)
+
+    def distance(self, observations: Observations) -> np.ndarray:
+        """:return: How far each observation is from the nearest example, in standard deviations."""
+        offsets = self._features(observations)[:, None] - self._landmarks
+        return np.sqrt(np.einsum("olf,olf->ol", offsets, offsets).min(axis=1))
+
+    def rescale(self, observations: Observations, n_examples: int) -> np.ndarray:
+        """
+        Take the scale of the inputs from the examples. That undoes any change in ``VecNormalize``'s statistics.
+
+        :return: The rows that it was taken from.
+        """
+        rows = np.linspace(0, n_examples - 1, min(n_examples, self.MAX_LANDMARKS)).round().astype(np.intp)
+        encoded = encode(select(observations, rows), self.observation_space)
+        for buffer, value in zip((self.mean, self.gain), standardizer(encoded, self.observation_space), strict=True):
+            buffer.copy_(th.from_numpy(value))
+        self._landmarks = self._standardize(encoded)
+        return rows
 
     def fit(self, observations: Observations, actions: np.ndarray, n_updates: int, rng: np.random.Generator) -> None:
-        self.standardize(observations)
-        features, runner = self.features(observations), self.runner
-        for rows in rng.integers(len(actions), size=(n_updates, self.N_MEMBERS, self.BATCH_SIZE)):
-            inputs = features[rows]
-            inputs += self.NOISE * rng.standard_normal(inputs.shape, dtype=np.float32)
-            runner.update(inputs, partial(cross_entropy_loss, labels=actions[rows]))
+        """Go on training, on all examples so far. Each member draws its own batches."""
+        landmark_rows = self.rescale(observations, len(actions))
+        drawn = rng.integers(len(actions), size=(n_updates, self.N_MEMBERS, self.BATCH_SIZE))
+        used, batches = np.unique(drawn, return_inverse=True)
+        features, labels = self._features(select(observations, used)), actions[used]
+        runner = self._runner(self.optimizer)
+        for rows in batches.reshape(drawn.shape):
+            runner.update(features[rows], partial(cross_entropy_loss, labels=labels[rows]))
+
+        outputs = self._outputs(self._landmarks)
+        doubts = np.sort(_doubt(outputs)[outputs.sum(0).argmax(-1) == actions[landmark_rows]])
+        self.doubt_limit.fill_(float(doubts[int(0.9 * len(doubts))]) if len(doubts) else 0)
+
+
+def _doubt(logits: np.ndarray) -> np.ndarray:
+    return 1 - softmax(logits).sum(axis=0).max(axis=-1) / len(logits)

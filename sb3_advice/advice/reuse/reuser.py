@@ -1,42 +1,92 @@
 """Keeps a policy's imitator fitted to the advice, and lets it act."""
 
-from collections.abc import Callable
+import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sb3_advice.advice.policies import StudentPolicyMixin
+from sb3_advice.advice.episodes import Episode
 from sb3_advice.advice.reuse.handover import Handover
-from sb3_advice.advice.store import AdviceStore
 from sb3_advice.common.type_aliases import Observations
+
+if TYPE_CHECKING:
+    from sb3_advice.advice.student import StudentMixin
+
+#: Steps between catching up with ``VecNormalize``'s moving statistics.
+RESCALE_INTERVAL = 32
+
+
+def updates_earned(n_answers: int) -> int:
+    """:return: The imitator's updates in all: ten for each of the first 200 answers, and ever fewer for later ones."""
+    return round(10 * (n_answers if n_answers <= 200 else 200 * (1 + math.log(n_answers / 200))))
 
 
 class Reuser:
-    """It is saved with the model, and goes on without the teacher."""
+    """
+    It is saved with the student, and goes on without the teacher. It holds no reference to the student for that reason.
 
-    UPDATES_PER_ANSWER = 10
+    :ivar stopped_at: The step at which ``predict`` last stopped following the imitator.
+    """
 
-    def __init__(self, handover: Handover, rng: np.random.Generator) -> None:
+    def __init__(self, handover: Handover) -> None:
         self.handover = handover
-        self.rng = rng
-        self.n_fitted = 0
-        self.drives = np.zeros(0, dtype=bool)
+        self.stopped_at: int | None = None
+        self._n_fitted = 0
+        self._n_steps = 0
+        self._drives: list[bool] = []
 
-    def start_episodes(self, n_envs: int) -> None:
-        self.drives = np.array([self.handover.start_episode(self.rng) for _ in range(n_envs)])
+    def start(self, student: "StudentMixin", new_episodes: bool) -> None:
+        """Called at the start of each ``learn``."""
+        if new_episodes or not self._drives:
+            self._drives = [self.handover.start_episode(student.advice_rng) for _ in range(student.n_envs)]
+        if student.policy.imitator is None:
+            self._n_fitted = 0
+        _rescale(student)
+        self.fit(student)
 
-    def fit(self, policy: StudentPolicyMixin, advice: AdviceStore, normalize: Callable[[Observations], Observations]) -> None:
-        n_new = len(advice) - self.n_fitted
-        if n_new == 0:
-            return
-        if policy.imitator is None:
-            policy.add_imitator(seed=int(self.rng.integers(2**31)))
-        assert policy.imitator is not None
-        policy.imitator.fit(normalize(advice.observations), advice.actions, n_new * self.UPDATES_PER_ANSWER, self.rng)
-        self.n_fitted = len(advice)
-        policy.following = self.handover.following
+    def act(self, student: "StudentMixin", actions: np.ndarray) -> np.ndarray:
+        """:return: ``actions``, with the imitator's in those rows where it is its turn."""
+        if not any(self._drives) or (imitator := student.policy.imitator) is None:
+            return actions
+        its_turn = np.logical_and(self._drives, self.handover.trusts(imitator, student._last_obs))
+        return np.where(its_turn, imitator.act(student._last_obs), actions)
 
-    def end_episode(self, policy: StudentPolicyMixin, env_index: int, episode_return: float) -> None:
-        if policy.imitator is not None:
-            self.handover.end_episode(self.drives[env_index], episode_return)
+    def fit(self, student: "StudentMixin") -> None:
+        """Called after each chance of advice."""
+        policy, advice, rng = student.policy, student.advice.kept, student.advice_rng
+        self._n_steps += 1
+        if len(advice) > self._n_fitted and (n_updates := updates_earned(len(advice)) - updates_earned(self._n_fitted)):
+            if self._n_fitted == 0:
+                self.handover.on_first_advice(student.lifetime_episodes)
+            imitator = policy.imitator or policy.add_imitator(seed=int(rng.integers(2**31)))
+            imitator.fit(_examples(student), advice.actions, n_updates, rng)
+            self._n_fitted = len(advice)
             policy.following = self.handover.following
-            self.drives[env_index] = self.handover.start_episode(self.rng)
+        elif self._n_steps % RESCALE_INTERVAL == 0 and student.get_vec_normalize_env() is not None:
+            _rescale(student)
+
+    def end_episode(self, student: "StudentMixin", episode: Episode) -> None:
+        policy, logger = student.policy, student.logger
+        if policy.imitator is None:
+            return
+        was_following = policy.following
+        self.handover.end_episode(self._drives[episode.env_index], episode.total_reward)
+        self._drives[episode.env_index] = self.handover.start_episode(student.advice_rng)
+        policy.following = self.handover.following
+        if was_following and not policy.following:
+            self.stopped_at = student.num_timesteps
+            logger.info(f"Step {self.stopped_at}: the student's own returns are better, so it stops following the advice")
+        logger.record("advice/following", int(policy.following))
+        if self.stopped_at is not None:
+            logger.record("advice/stopped_following_at", self.stopped_at)
+
+
+def _examples(student: "StudentMixin") -> Observations:
+    """:return: The advised observations as the policy would see them now."""
+    observations, normalizer = student.advice.kept.observations, student.get_vec_normalize_env()
+    return observations if normalizer is None else normalizer.normalize_obs(observations)
+
+
+def _rescale(student: "StudentMixin") -> None:
+    if student.policy.imitator is not None and len(student.advice.kept) > 0:
+        student.policy.imitator.rescale(_examples(student), len(student.advice.kept))

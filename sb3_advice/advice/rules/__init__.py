@@ -6,7 +6,9 @@ from typing import Any
 from sb3_advice.advice.rules.base import Rule, Situation
 from sb3_advice.advice.rules.blind import Early, Random
 from sb3_advice.advice.rules.paced import Paced
+from sb3_advice.advice.rules.teacher_led import Importance, MistakeCorrecting, Predictive
 from sb3_advice.advice.rules.uncertain import RAQT, Fixed, Percentile
+from sb3_advice.advice.rules.unfamiliar import AIR, AdviceNovelty
 from sb3_advice.common.checks import check_name
 
 RULES: dict[str, type[Rule]] = {
@@ -16,6 +18,11 @@ RULES: dict[str, type[Rule]] = {
     "sua": Percentile,
     "early": Early,
     "random": Random,
+    "importance": Importance,
+    "mistake_correcting": MistakeCorrecting,
+    "predictive": Predictive,
+    "novelty": AdviceNovelty,
+    "air": AIR,
 }
 
 

@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.reuse.imitator import Imitator
-from sb3_advice.advice.teachers import Question, Teacher
+from sb3_advice.advice.teachers import Teacher
 from sb3_advice.common.observations import all_finite
 from sb3_advice.common.type_aliases import Observations
 
@@ -24,7 +23,7 @@ class Situation:
     :param observations: As the student's policy sees them.
     :param proposals: What the student is about to do.
     :param episode_steps: Steps so far in each episode.
-    :param trained: Whether the student has had an update. Before that its uncertainty means nothing.
+    :param has_uncertainty: Whether the student has a head and has had an update. Before that, its uncertainty is noise.
     :param rng: For a rule's random choices. It is apart from the student's streams.
     :param imitator: The student's copy of the teacher, if advice is reused and some has been given.
     """
@@ -32,13 +31,12 @@ class Situation:
     observations: Observations
     proposals: np.ndarray
     episode_steps: list[int]
-    trained: bool
+    has_uncertainty: bool
     ledger: Ledger
     rng: np.random.Generator
     imitator: Imitator | None
     _teacher: Teacher
     _uncertainty: Callable[[], np.ndarray]
-    _answers: dict[int, Any] = field(default_factory=dict)
 
     @property
     def n_envs(self) -> int:
@@ -57,17 +55,6 @@ class Situation:
         """The teacher's action values: a free look for each environment."""
         self.ledger.looks += self.n_envs
         return self._teacher.q_values()
-
-    def look(self, env_index: int) -> Any:
-        """:return: The teacher's action, or ``None`` if it declines: a free look, paid for only if the rule then asks."""
-        self.ledger.looks += 1
-        return self.answer(env_index)
-
-    def answer(self, env_index: int) -> Any:
-        """Put the question to the teacher, at most once. For the callback; a rule uses ``look``."""
-        if env_index not in self._answers:
-            self._answers[env_index] = self._teacher.answer(Question(env_index, self.proposals[env_index], self.ledger.left))
-        return self._answers[env_index]
 
 
 class Rule(ABC):

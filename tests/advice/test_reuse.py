@@ -1,0 +1,162 @@
+"""Advice is kept, imitated, carried by the policy, and dropped when the student does better."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from scipy import stats
+from stable_baselines3.common.callbacks import ConvertCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_advice import AdviceCallback, AdvisedDQN, load_teacher
+from sb3_advice.advice.reuse.handover import ReturnHandover, is_clearly_better
+from tests.helpers import Bandit, Recorder, small_student
+
+NO_LEARNING = {"learning_starts": 10**6}
+
+
+class Halves(spaces.Box):
+    """Images in which the top or the bottom half is brighter."""
+
+    def sample(self, *_):
+        image = super().sample() // 2
+        image[slice(20) if self.np_random.random() < 0.5 else slice(20, None)] += 100
+        return image
+
+
+TASKS = {
+    "box": (spaces.Box(-1, 1, (2,)), lambda obs: int(obs[0] > obs[1])),
+    "odd units": (spaces.Box(np.float32([5e4, 0]), np.float32([6e4, 1e-5])), lambda obs: int(obs[1] > 5e-6)),
+    "discrete": (spaces.Discrete(8), lambda obs: obs % 2),
+    "dict": (spaces.Dict(a=spaces.Discrete(2), b=spaces.Box(-1, 1, (2,))), lambda obs: obs["a"]),
+    "image": (Halves(0, 255, (40, 40, 1), np.uint8), lambda obs: int(obs[:20].mean() > obs[20:].mean())),
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_few_answers_make_a_good_policy_with_no_learning_from_reward(task):
+    space, best = TASKS[task]
+    policy = {"dict": "MultiInputPolicy", "image": "CnnPolicy"}.get(task, "MlpPolicy")
+    model = small_student(Bandit(space, best), policy, teacher=best, budget=30, **NO_LEARNING).learn(200)
+    assert evaluate_policy(model, model.env, 10)[0] > 9
+    with model.policy.unassisted():
+        assert evaluate_policy(model, model.env, 10)[0] < 8
+    batch = model.env.reset()
+    assert model.policy(model.policy.obs_to_tensor(batch)[0]).tolist() == model.predict(batch, deterministic=True)[0].tolist()
+
+
+def test_advice_solves_cartpole_where_reward_alone_does_not():
+    def score(seed, **advice):
+        model = small_student(gym.make("CartPole-v1", max_episode_steps=100), seed=seed, **advice).learn(600)
+        return evaluate_policy(model, model.env, 3)[0]
+
+    advised = [score(seed, teacher="cartpole", budget=60) for seed in range(3)]
+    assert min(advised) > 2 * max(score(seed) for seed in range(3))
+
+
+def test_every_way_of_saving_carries_the_imitator(tmp_path):
+    space, best = TASKS["discrete"]
+    model = small_student(Bandit(space, best), teacher=best, budget=30, rule="early", **NO_LEARNING).learn(30)
+    model.save(tmp_path / "model")
+    model.policy.save(tmp_path / "policy")
+    copies = [
+        AdvisedDQN.load(tmp_path / "model"),
+        type(model.policy).load(tmp_path / "policy"),
+        load_teacher(tmp_path / "model.zip", Bandit(space)),
+    ]
+    for copy in copies:
+        assert copy.predict(np.arange(8), deterministic=True)[0].tolist() == [0, 1] * 4
+    model.set_parameters(small_student(Bandit(space)).get_parameters())
+    assert not model.policy.following
+
+
+def test_the_imitator_keeps_up_with_moving_normalisation():
+    def drifting():
+        env = Bandit(spaces.Box(-1, 1, (1,)), lambda obs: None)
+        steps = iter(range(10**6))
+        return gym.wrappers.TransformObservation(env, lambda obs: obs + (next(steps) > 50) * 3, spaces.Box(-9, 9, (1,)))
+
+    env = VecNormalize(make_vec_env(drifting))
+    model = small_student(env, teacher=lambda obs: int(obs[0] > 0), budget=30, rule="early", **NO_LEARNING).learn(400)
+    assert model.predict(env.normalize_obs(np.float32([[-0.5], [0.5]])), deterministic=True)[0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("reward_scale", [1, 1000])
+def test_the_student_passes_a_weak_teacher_and_logs_when(reward_scale):
+    env = gym.wrappers.TransformReward(Bandit(spaces.Discrete(4), lambda obs: obs % 2), lambda reward: reward * reward_scale)
+    model = small_student(env, teacher=lambda obs: 0, budget=12, gamma=0, learning_rate=0.01, loss="mse").learn(500)
+    assert not model.policy.following and evaluate_policy(model, model.env, 3)[0] == 10 * reward_scale
+    assert model.reuser.stopped_at > 120
+
+
+def test_late_advice_does_not_displace_a_trained_student():
+    env = Bandit(spaces.Discrete(4), lambda obs: obs % 2)
+    model = small_student(env, gamma=0, learning_rate=0.01).learn(300)
+    followed = []
+    watch = ConvertCallback(lambda *_: followed.append(model.policy.following) or True)
+    model.learn(200, [AdviceCallback(lambda obs: 0, budget=12), watch])
+    assert model.advice.spent > 0 and not any(followed)
+
+
+def test_a_bad_imitator_gets_one_episode_in_ten_and_a_good_one_half():
+    for imitator_return, share in [(-300, 0.1), (-200, 0.1), (-100, 0.5)]:
+        handover, turns = ReturnHandover(), []
+        for _ in range(120):
+            turns.append(handover.start_episode(None))
+            handover.end_episode(turns[-1], imitator_return if turns[-1] else -200)
+        assert np.mean(turns[20:]) == share and handover.following == (imitator_return >= -200)
+
+
+def test_the_comparison_of_returns_is_welchs():
+    rng = np.random.default_rng(0)
+    samples = [(rng.normal(1, 2, 4), rng.normal(0, 1, 15)) for _ in range(100)]
+    expected = [stats.ttest_ind(*pair, equal_var=False, alternative="greater").pvalue < 0.05 for pair in samples]
+    assert [is_clearly_better(*pair) for pair in samples] == expected and any(expected)
+    assert not is_clearly_better([0.1] * 3, [0.1] * 20)
+
+
+def test_the_default_rule_spends_its_budget_on_flat_returns_and_one_answer():
+    env = gym.wrappers.TransformObservation(gym.wrappers.TransformReward(Recorder(50), lambda _: -1), np.zeros_like, None)
+    model = small_student(env, teacher=lambda obs: 0, budget=48).learn(300)
+    assert 12 < model.advice.spent < 36
+    assert model.learn(600, reset_num_timesteps=False).advice.spent == 48
+
+
+def test_air_reuses_in_training_only():
+    env = Recorder()
+    model = small_student(env, teacher=lambda obs: 2, budget=5, rule="air", reuse="air", **NO_LEARNING).learn(400)
+    assert not model.policy.following and 0.45 < np.mean(np.equal(env.executed, 2)) < 0.8
+
+
+@pytest.mark.parametrize("task", ["box", "dict"])
+def test_saved_advice_starts_a_student_with_no_teacher(task, tmp_path):
+    space, best = TASKS[task]
+    policy = "MultiInputPolicy" if task == "dict" else "MlpPolicy"
+    small_student(Bandit(space, best), policy, teacher=best, budget=30, rule="early").learn(30).advice.save(
+        tmp_path / "advice"
+    )
+    model = small_student(Bandit(space, best), policy, advice_file=tmp_path / "advice.npz", **NO_LEARNING).learn(1).learn(1)
+    assert (model.advice.spent, len(model.advice.kept)) == (0, 30)
+    assert evaluate_policy(model, model.env, 10)[0] > 9
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "newer"),
+        ({"observations": np.zeros((2, 3))}, "shape"),
+        ({"observations": np.full((2, 4), np.nan)}, "finite"),
+        ({"actions": [0, 2]}, "outside"),
+        ({"actions": [0, 0.5]}, "outside"),
+        ({"actions": np.array([0, th.nn.ReLU], dtype=object)}, "not an advice file"),
+    ],
+)
+def test_an_advice_file_that_does_not_fit_is_refused_whole(changes, message, tmp_path):
+    np.savez(tmp_path / "advice", **{"format_version": 1, "observations": np.zeros((2, 4)), "actions": [0, 1], **changes})
+    model = small_student()
+    with pytest.raises(ValueError, match=message):
+        model.learn(1, AdviceCallback(None, advice_file=tmp_path / "advice.npz"))
+    assert len(model.advice.kept) == 0
