@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from stable_baselines3.common.utils import set_random_seed
 
 from sb3_advice.calibration import Forecast, Recalibrator, calibration_error
+from sb3_advice.calibration.returns import ReturnRecalibrator
 from sb3_advice.calibration.rollouts import Rollouts, collect_rollouts
 from sb3_advice.common.tables import read_table, to_numbers
 from sb3_advice.common.threads import fused_threads
@@ -31,14 +32,14 @@ from sb3_advice.uncertainty import make_head
 
 HEADS = ("varnet", "dropout", "ensemble")
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-#: The thesis's cap on an episode, and the steps that a student trains for here.
+#: The cap on an episode, the steps that a student trains for, and the length of its n-step returns.
 TASKS = {
-    "CartPole-v1": (200, 20_000),
-    "Acrobot-v1": (400, 30_000),
-    "MountainCar-v0": (200, 40_000),
-    "LunarLander-v3": (1000, 50_000),
+    "CartPole-v1": (200, 20_000, 5),
+    "Acrobot-v1": (400, 30_000, 5),
+    "MountainCar-v0": (200, 30_000, 5),
+    "LunarLander-v3": (250, 30_000, 1),
 }
-N_EPISODES = 1500
+N_EPISODES = 1000
 
 
 def show(scores: dict[tuple, pd.DataFrame], names: list[str]) -> None:
@@ -96,15 +97,16 @@ def returns(env_ids: list[str]) -> None:
     env_ids = env_ids or list(TASKS)
     figure = Figure(figsize=(3.2 * len(env_ids), 9.6), layout="constrained")
     for column, env_id in zip(figure.subplots(3, len(env_ids), squeeze=False).T, env_ids, strict=True):
-        cap, n_steps = TASKS[env_id]
+        cap, n_timesteps, n_steps = TASKS[env_id]
         for axes, head in zip(column, HEADS, strict=True):
             env = plain_env(env_id, {"max_episode_steps": cap}, None)
-            advice = {"teacher": "scripted", "budget": n_steps // 4, "rule": "early", "reuse": False}
-            model = AdvisedDQN("MlpPolicy", env.envs[0], uncertainty=head, n_steps=5, seed=0, **advice).learn(n_steps)
+            advice = {"teacher": "scripted", "budget": n_timesteps // 2, "rule": "early", "reuse": False}
+            model = AdvisedDQN("MlpPolicy", env.envs[0], uncertainty=head, n_steps=n_steps, train_freq=4, seed=0, **advice)
+            model.learn(n_timesteps)
             with fused_threads():
                 held_out, fresh = (collect_rollouts(model, env, N_EPISODES, seed) for seed in (0, 1))
                 thesis = collect_rollouts(model, env, 100, seed=2, first_action=0).start_states()
-            starts, judged = fresh.start_states(), judge(held_out, fresh)
+            starts, judged = fresh.start_states(), judge(ReturnRecalibrator(model, held_out), held_out, fresh)
             print(
                 f"\n{env_id}, {head}: {len(fresh.returns) / N_EPISODES:.0f} steps each, {np.mean(starts.tails != 0):.0%} "
                 f"truncated, return {starts.returns.mean():.1f}, Q-value {starts.q_values.mean():.1f}\n"

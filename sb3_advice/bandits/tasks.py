@@ -119,7 +119,7 @@ def sample_rows(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def encode(table: pd.DataFrame, categorical: bool = False) -> np.ndarray:
-    """:return: One feature for each column of numbers, and an indicator for each value of the others. Constants are left out."""
+    """:return: One feature for each column of numbers, and an indicator for each value of the others, less constants."""
     blocks = []
     for name in sorted(table.columns, key=str.casefold):
         column = table[name]
@@ -135,7 +135,7 @@ def encode(table: pd.DataFrame, categorical: bool = False) -> np.ndarray:
             block = codes[:, None] == np.arange(len(values))
         blocks.append(block[:, (block != block[0]).any(axis=0)])
         if sum(block.shape[1] for block in blocks) > MAX_FEATURES:
-            raise ValueError(f"Column {name!r} takes the table past the limit of {MAX_FEATURES:,} features. Drop some.")
+            raise ValueError(f"Column {name!r} takes the table past the limit of {MAX_FEATURES:,} features.")
     if not any(block.size for block in blocks):
         raise ValueError("The table has no column that varies, apart from its label.")
     return np.hstack(blocks, dtype=np.float64)

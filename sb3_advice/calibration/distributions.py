@@ -165,7 +165,7 @@ class Forecast:
     def _levels(self, level: ArrayLike) -> np.ndarray:
         levels = self._broadcastable("level", level)
         if not ((levels >= 0) & (levels <= 1)).all():
-            raise ValueError(f"`level` is a probability from 0 to 1, not {level}.")
+            raise ValueError(f"`level` is a probability from 0 to 1, not {levels}.")
         return levels
 
     def _broadcastable(self, what: str, value: ArrayLike) -> np.ndarray:

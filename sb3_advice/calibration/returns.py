@@ -6,10 +6,37 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_advice.calibration.distributions import Forecast
+from sb3_advice.calibration.metrics import crps
 from sb3_advice.calibration.recalibrator import MIN_POINTS, Recalibrator
 from sb3_advice.calibration.rollouts import Rollouts, collect_rollouts, estimate_taken, prepare_env, reward_scale
 from sb3_advice.common.checks import check_count
 from sb3_advice.common.type_aliases import Observations
+
+#: What may be added to a head's standard deviations, as multiples of their mean. The last all but ignores the head.
+PADDINGS = (0.01, 0.1, 0.3, 1.0, 3.0, 100.0)
+
+
+class PaddedRecalibrator:
+    """
+    A ``Recalibrator`` for standard deviations that may say little: it first adds the constant with the best CRPS.
+
+    Where a head is sure and wrong, its standardised errors run into the millions, and would stretch every forecast's tails.
+    """
+
+    def __init__(self, method: str = "isotonic") -> None:
+        self.recalibrator = Recalibrator(method)
+        self.padding = 0.0
+
+    def fit(self, mean: np.ndarray, std: np.ndarray, outcome: np.ndarray) -> "PaddedRecalibrator":
+        def score(padding: float) -> float:
+            return crps(self.recalibrator.fit(mean, std + padding, outcome).predict(mean, std + padding), outcome)
+
+        self.padding = min((share * float(np.mean(std)) for share in PADDINGS), key=score)
+        self.recalibrator.fit(mean, std + self.padding, outcome)
+        return self
+
+    def predict(self, mean: np.ndarray, std: np.ndarray) -> Forecast:
+        return self.recalibrator.predict(mean, std + self.padding)
 
 
 class ReturnRecalibrator:
@@ -30,7 +57,9 @@ class ReturnRecalibrator:
             raise ValueError(
                 f"Every episode starts alike and earns the same return, {starts.returns[0]:g}: nothing is uncertain."
             )
-        self.start, self.visited = (Recalibrator(method).fit(s.q_values, s.stds, s.returns) for s in (starts, rollouts))
+        self.start, self.visited = (
+            PaddedRecalibrator(method).fit(states.q_values, states.stds, states.returns) for states in (starts, rollouts)
+        )
         self.scale = scale
         self.fitted_to = _state_of(model)
 

@@ -32,7 +32,7 @@ def test_it_saves_a_calibrated_copy_and_leaves_the_checkpoint_alone(checkpoint, 
 
     original, calibrated, start = AdvisedDQN.load(checkpoint), AdvisedDQN.load(copy), np.zeros(4, np.float32)
     assert np.array_equal(original.policy.parameters_to_vector(), calibrated.policy.parameters_to_vector())
-    assert (calibrated.num_timesteps, calibrated.buffer_size) == (120, 500)
+    assert (calibrated.num_timesteps, calibrated.buffer_size, calibrated.n_envs) == (120, 500, 1)
     assert predict_return(calibrated, start, True).quantile(0.5) == pytest.approx(4.9, abs=0.2)
     assert load_teacher(copy, make_vec_env("CartPole-v1")).predict(start)[0] == original.predict(start, deterministic=True)[0]
 

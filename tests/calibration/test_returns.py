@@ -6,9 +6,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sb3_advice.calibration import coverage, rollouts
+from sb3_advice.calibration import Forecast, coverage, crps, rollouts
 from sb3_advice.calibration.callback import CalibrationCallback
-from sb3_advice.calibration.returns import calibrate, predict_return
+from sb3_advice.calibration.returns import PaddedRecalibrator, calibrate, predict_return
 from sb3_advice.calibration.rollouts import collect_rollouts
 from sb3_advice.dqn import AdvisedDQN
 from tests.helpers import small_student as student
@@ -74,12 +74,12 @@ def test_a_seed_decides_the_episodes_and_neighbouring_seeds_share_none():
 @pytest.mark.parametrize("head", ["varnet", "dropout", "ensemble"])
 def test_intervals_hold_on_episodes_played_by_hand(head, tmp_path):
     model = student(uncertainty=head)
-    calibrate(model, "CartPole-v1", 600, seed=0)
+    calibrate(model, "CartPole-v1", 2000, seed=0)
     model.save(tmp_path / "student")
     model = AdvisedDQN.load(tmp_path / "student")
 
     env, observations, returns, starts = gym.make("CartPole-v1"), [], [], []
-    for seed in range(300):
+    for seed in range(800):
         episode, done = [env.reset(seed=seed)[0]], False
         while not done:
             observation, _, done, _, _ = env.step(model.predict(episode[-1], deterministic=True)[0])
@@ -91,8 +91,18 @@ def test_intervals_hold_on_episodes_played_by_hand(head, tmp_path):
     for level in (0.5, 0.9):
         assert coverage(predict_return(model, observations, False), returns, level) == pytest.approx(level, abs=0.05)
         at_start = predict_return(model, observations[starts], True)
-        assert coverage(at_start, returns[starts], level) == pytest.approx(level, abs=0.08)
+        assert coverage(at_start, returns[starts], level) == pytest.approx(level, abs=0.05)
     assert predict_return(model, observations[0], True).quantile(0.5) == pytest.approx(at_start.quantile(0.5)[0], rel=1e-4)
+
+
+@pytest.mark.parametrize("informative", [True, False])
+def test_padding_keeps_good_variances_and_drowns_bad_ones(informative):
+    rng = np.random.default_rng(0)
+    mean, claimed = np.zeros(4000), rng.choice([1e-6, 0.3, 3], 4000)
+    true_std = claimed if informative else 1.0
+    held_out, fresh = rng.normal(0, true_std, (2, 4000))
+    forecast = PaddedRecalibrator().fit(mean, claimed, held_out).predict(mean, claimed)
+    assert crps(forecast, fresh) < 1.05 * crps(Forecast(mean, true_std), fresh)
 
 
 def test_the_return_is_the_imitators_while_the_student_follows_it():

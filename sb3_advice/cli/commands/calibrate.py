@@ -43,11 +43,11 @@ def run(args: argparse.Namespace) -> int:
     from sb3_advice.calibration.rollouts import collect_rollouts, reward_scale
     from sb3_advice.common.checkpoints import with_default_suffix
     from sb3_advice.common.threads import fused_threads
-    from sb3_advice.dqn import AdvisedDQN
     from sb3_advice.experiments.calibration.comparison import score
-    from sb3_advice.experiments.calibration.students import find_student, judge, reliability_diagram
+    from sb3_advice.experiments.calibration.students import find_student, judge, load_student, reliability_diagram
 
     n_fit = check_count("--episodes", args.episodes, MIN_POINTS)
+    seed = check_count("--seed", args.seed)
     n_test = n_fit if args.test_episodes is None else check_count("--test-episodes", args.test_episodes, 1)
     path, settings = find_student(args.model)
     out = with_default_suffix(args.out or path.with_name(f"{path.stem}_calibrated.zip"), ".zip")
@@ -60,15 +60,15 @@ def run(args: argparse.Namespace) -> int:
     out.parent.mkdir(parents=True, exist_ok=True)
 
     env = _make_env(args, path, settings)
-    model = AdvisedDQN.load(path, env)
+    model = load_student(path, env)
     with fused_threads():
-        held_out = collect_rollouts(model, env, n_fit, 2 * args.seed, progress_bar=True)
-        fresh = collect_rollouts(model, env, n_test, 2 * args.seed + 1, progress_bar=True)
+        held_out = collect_rollouts(model, env, n_fit, 2 * seed, progress_bar=True)
+        fresh = collect_rollouts(model, env, n_test, 2 * seed + 1, progress_bar=True)
     env.close()
     model.recalibrator = ReturnRecalibrator(model, held_out, reward_scale(model, env), args.method)
     model.save(out)
 
-    judged = judge(held_out, fresh, args.method)
+    judged = judge(model.recalibrator, held_out, fresh)
     reliability_diagram(judged).savefig(diagram, dpi=130)
     actor = "its imitator" if model.policy.following else "its Q-network"
     print(f"The student acts by {actor}. Fitted on {n_fit:,} episodes and judged on {n_test:,} others,")

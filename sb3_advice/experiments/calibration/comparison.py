@@ -7,21 +7,26 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from sb3_advice.calibration import Forecast, Recalibrator, calibration_curve, calibration_error, summarize
+from sb3_advice.calibration.returns import PaddedRecalibrator
 
 COLORS = {"raw": "tab:red", "recalibrated": "tab:blue"}
 
 
 def before_and_after(
-    held_out: Forecast, held_out_outcome: np.ndarray, fresh: Forecast, method: str = "isotonic"
+    held_out: Forecast,
+    held_out_outcome: np.ndarray,
+    fresh: Forecast,
+    fitted: Recalibrator | PaddedRecalibrator | None = None,
 ) -> dict[str, Forecast]:
     """
     Any recalibrated forecaster covers. The control keeps the means and ignores the standard deviations, so a
     forecaster that does not beat its CRPS has variances that say nothing about its errors.
 
+    :param fitted: A recalibrator that was fitted to ``held_out``, in place of the default one.
     :return: ``fresh`` as it is, recalibrated, and recalibrated from one constant standard deviation.
     """
-    own = Recalibrator(method).fit(held_out.location, held_out.scale, held_out_outcome)
-    control = Recalibrator(method).fit(held_out.location, 1.0, held_out_outcome)
+    own = fitted or Recalibrator().fit(held_out.location, held_out.scale, held_out_outcome)
+    control = Recalibrator().fit(held_out.location, 1.0, held_out_outcome)
     return {
         "raw": fresh,
         "recalibrated": own.predict(fresh.location, fresh.scale),

@@ -11,7 +11,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, unwrap_vec_normalize
 
 from sb3_advice.calibration import Forecast
+from sb3_advice.calibration.returns import ReturnRecalibrator
 from sb3_advice.calibration.rollouts import N_ENVS, Rollouts
+from sb3_advice.dqn import AdvisedDQN
 from sb3_advice.experiments.calibration.comparison import before_and_after, draw_reliability
 
 #: For each kind of state: the forecasts, by name, and the returns that they are judged on.
@@ -33,6 +35,12 @@ def find_student(path: Path) -> tuple[Path, Path | None]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no saved model {path}.")
     return path, settings
+
+
+def load_student(path: Path, env: VecEnv) -> AdvisedDQN:
+    """Loading with ``env`` would write its number of copies into the model, so it is passed only where HER may need it."""
+    space = env.observation_space
+    return AdvisedDQN.load(path, env if isinstance(space, gym.spaces.Dict) and "achieved_goal" in space.spaces else None)
 
 
 def zoo_env(settings: Path, env_kwargs: dict[str, Any]) -> VecEnv:
@@ -64,12 +72,15 @@ def plain_env(env_id: str, env_kwargs: dict[str, Any], vec_normalize: str | None
     return env if vec_normalize is None else VecNormalize.load(vec_normalize, env)
 
 
-def judge(held_out: Rollouts, fresh: Rollouts, method: str = "isotonic") -> Judged:
-    """Recalibrate on some episodes and forecast others, for start states and for all states."""
-    pairs = {"start states": (held_out.start_states(), fresh.start_states()), "visited states": (held_out, fresh)}
+def judge(fitted: ReturnRecalibrator, held_out: Rollouts, fresh: Rollouts) -> Judged:
+    """Forecast fresh episodes by what was fitted to ``held_out``, for start states and for all states."""
+    kinds = {
+        "start states": (fitted.start, held_out.start_states(), fresh.start_states()),
+        "visited states": (fitted.visited, held_out, fresh),
+    }
     return {
-        states: (before_and_after(fit.forecast, fit.returns, test.forecast, method), test.returns)
-        for states, (fit, test) in pairs.items()
+        states: (before_and_after(fit.forecast, fit.returns, test.forecast, recalibrator), test.returns)
+        for states, (recalibrator, fit, test) in kinds.items()
     }
 
 
