@@ -1,0 +1,91 @@
+import math
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sb3_advice.cli.main import main
+from sb3_advice.experiments.report.statistics import auc, calls_to_reach, interquartile_mean, pareto_front, welch
+from sb3_advice.experiments.report.tables import with_error
+from sb3_advice.experiments.sweep.store import load_results
+
+
+def test_auc_leaves_out_the_last_evaluation():
+    assert auc(np.array([10, 20, 40, 1000])) == 70
+
+
+def test_calls_to_reach_counts_from_the_first_return():
+    returns, calls = np.array([-200, -180, -140, -90, -100]), np.array([0, 5, 20, 30, 40])
+    assert [calls_to_reach(returns, calls, percent) for percent in (20, 25, 75, 100)] == [5, 20, 30, 30]
+    assert math.isnan(calls_to_reach(np.full(5, -200), calls, 25))
+
+
+def test_welch_on_a_case_worked_by_hand():
+    # Variances 2 and 0: t = 5 / sqrt(2 / 2), with one degree of freedom, which is Cauchy's distribution.
+    test = welch([4, 6], [0, 0, 0])
+    assert test["p"] == pytest.approx(1 - 2 * math.atan(5) / math.pi)
+    assert (test["low"], test["high"]) == pytest.approx((5 - 12.706, 5 + 12.706), abs=1e-3)
+    assert math.isnan(welch([1], [2, 3])["p"]) and math.isnan(welch([1, 1], [2, 2])["p"])
+
+
+def test_the_interquartile_mean_ignores_outliers_and_its_interval_covers():
+    assert interquartile_mean([-1000, 0, 1, 2, 3, 4, 5, 1e6])[0] == 2.5
+    intervals = [interquartile_mean(sample)[1:] for sample in np.random.default_rng(0).normal(size=(100, 15))]
+    assert 85 <= sum(low < 0 < high for low, high in intervals) < 100
+
+
+def test_pareto_front():
+    assert pareto_front(np.array([5, 0, 5, 9, 7]), np.array([3.0, 1, 4, 6, 4])).tolist() == [1, 2, 3]
+
+
+def test_errors_are_rounded_like_their_means():
+    assert [with_error(1234.4, 3.2), with_error(0.5, 0.123), with_error(5, math.nan)] == ["1,234 ± 3", "0.50 ± 0.12", "5.00"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_a_report_has_every_figure_and_keeps_names_as_text(write_sweep, sweep, out):
+    name = "=1+1 <b>$x^$</b>"
+    conditions = f"""
+    '{name}': {{teacher: null}}
+    raqt: {{rule: raqt, grid: {{budget: [2, 9], gamma: [0.5]}}}}
+    unfinished: {{budget: 1}}
+    """
+    sweep(write_sweep(conditions), "--condition", name, "raqt")
+    assert main(["report", str(out)]) == 0
+
+    figures = ("curves", "auc", "uncertainty", "threshold", "pareto", "sensitivity")
+    files = {f"tiny-CartPole-v1-{figure}.{suffix}" for figure in figures for suffix in ("png", "pdf")}
+    assert {path.name for path in out.glob("report/figures/*")} == files
+    page = Page(out / "report" / "index.html")
+    assert [attrs["src"][:14] for _, attrs in page.tags if "src" in attrs] == ["data:image/png"] * len(figures)
+    assert name in page.texts and "b" not in dict(page.tags)
+    assert ", 6 of 8 runs finished" in page.texts
+
+    results, cells = load_results(out), pd.read_csv(out / "report" / "cells.csv")
+    aucs = results[(results["condition"] == name) & (results["episode"] < 4)].groupby("seed")["return"].sum()
+    assert cells.loc[0, ["condition", "auc", "auc_se"]].tolist() == [f"'{name}", aucs.mean(), pytest.approx(aucs.sem())]
+    assert with_error(aucs.mean(), aucs.sem()) in page.texts
+
+
+def test_a_folder_that_cannot_be_reported_is_named(write_sweep, sweep, out, capsys):
+    assert main(["report", str(out)]) == 2
+    assert "holds no sweep" in capsys.readouterr().err
+    sweep(write_sweep("a: {seeds: 1}"))
+    (run,) = out.glob("runs/*/*")
+    for content, message in ((run.read_text()[:99], "is damaged"), ('{"format_version": 2}', "has format 2")):
+        run.write_text(content)
+        assert main(["report", str(out)]) == 2
+        assert f"{run} {message}" in capsys.readouterr().err

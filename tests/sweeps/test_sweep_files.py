@@ -1,0 +1,113 @@
+from pathlib import Path
+
+import pytest
+
+from sb3_advice.experiments.sweep.file import find_sweep, read_sweep
+from sb3_advice.experiments.sweep.plan import plan_sweep
+from sb3_advice.experiments.sweep.runner import Sweep
+from sb3_advice.experiments.sweep.store import Store
+
+COMMITTED = Path(__file__).parents[2] / "benchmarks" / "results" / "thesis"
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("{learning_rat: 0.1}", "'learning_rat'. Did you mean 'learning_rate'"),
+        ("{episode: 3}", "Did you mean 'episodes'"),
+        ("{grid: {bugdet: [1]}}", "Did you mean 'budget'"),
+        ("{policy_kwargs: {netarch: [4]}}", "Did you mean 'net_arch'"),
+        ("{teacher: {algo: dqn, gama: 0.9}}", "Did you mean 'gamma'"),
+        ("{environments: {Cartpole-v1: {}}}", "Did you mean 'CartPole-v1'"),
+        ("{gamma: 0.9, gamma: 0.8}", "duplicate key 'gamma'"),
+        ("{gamma: 0.9, grid: {gamma: [0.8]}}", "sets `gamma` twice"),
+        ("{batch_size: 1.5}", "`batch_size` must be a whole number"),
+        ("{gamma: high}", "`gamma` must be a number"),
+        ("{gamma: .nan}", "`gamma` must be a finite number"),
+        ("{reuse: 1}", "`reuse` must be true or false"),
+        ("{seeds: many}", "`seeds` must be"),
+        ("{grid: {gamma: 0.9}}", "must be a list"),
+        ("{eval_every: 3}", "must divide"),
+        ("{algo: ppo, inherit: false}", "ppo takes no advice"),
+        ("{inherit: false, teacher: 7}", "`teacher` must be a name"),
+        ("{teacher: missing.zip}", "missing.zip does not exist"),
+        ("{seeds: 1000, grid: {gamma: [&a 1, 2, 3, 4, 5], tau: [1, 2, 3, 4, 5], budget: [1, 2, 3, 4, 5]}}", "at most 100,000"),
+        ("{policy_kwargs: 'dict(net_arch=[4])'}", "Nothing in a sweep file is evaluated"),
+        ("{normalize: 'dict(norm_obs=False)'}", "Nothing in a sweep file is evaluated"),
+        ("{callback: some.Callback}", "`callback` names code"),
+        ("{policy: some.Policy}", "`policy` names code"),
+        ("{gamma: !!python/name:math.pi }", "could not determine a constructor"),
+        ("{policy_kwargs: &loop {net_arch: *loop}}", "expands to more than"),
+        # Only a constructor knows these.
+        ("{rule: raqq}", "Did you mean 'raqt'"),
+        ("{rule: fixed}", "threshold"),
+        ("{uncertainty: ensemble, grid: {n_members: [2, 1]}}", "n_members=1: `n_members` must be at least 2"),
+        ("{teacher: {algo: dqn}, rule: raqt, uncertainty: null}", "uncertainty=None"),
+    ],
+)
+def test_a_bad_file_is_refused_before_anything_runs(write_sweep, sweep, out, capsys, condition, message):
+    assert sweep(write_sweep(f"good: {{}}\nbad: {condition}")) == 2
+    assert message in capsys.readouterr().err
+    assert not out.exists()
+
+
+def test_a_number_is_the_same_however_it_is_written(write_sweep):
+    first, second, other = plan_sweep(
+        write_sweep("""
+        first: {learning_rate: 1e-4, budget: 1e2, tau: 1.0}
+        second: {learning_rate: 0.0001, budget: 100, tau: 1}
+        other: {learning_rate: 2e-4, budget: 100, tau: 1}
+        """)
+    )
+    assert first.key == second.key != other.key
+    assert first.settings["hyperparams"]["learning_rate"] == 0.0001
+
+
+def test_later_layers_win(write_sweep, tmp_path):
+    head = "defaults: {a: 0, b: 0, c: 0, d: 0, e: 0, grid: {f: [1, 2]}}\nenvironments: {E: {b: 1, c: 1, d: 1, e: 1}, F: }\n"
+    write_sweep("x: {c: 2, d: 2, e: 2, environments: {E: {d: 3, e: 3}}}\nunused:", "parent", head)
+    (entry,) = read_sweep(write_sweep("x: {f: 5}", "child", "extends: parent.yml\ndefaults: {e: 4}\nenvironments: [E]\n"))
+    assert (entry.settings, entry.grid) == ({"a": 0, "b": 1, "c": 2, "d": 3, "e": 4, "f": 5}, {})
+
+
+def test_a_file_cannot_extend_itself(write_sweep):
+    with pytest.raises(ValueError, match="extends itself"):
+        read_sweep(write_sweep("x:", "loop", "extends: loop.yml\n"))
+
+
+def test_settings_lie_on_top_of_the_zoo_file(write_sweep, tmp_path):
+    (tmp_path / "mine.yml").write_text("CartPole-v1: {n_timesteps: 5, policy: MlpPolicy, gamma: 0.5, batch_size: 3}")
+    own, tuned = plan_sweep(
+        write_sweep("""
+        own: {conf_file: mine.yml}
+        tuned: {inherit: false, algo: dqn, teacher: null}
+        """)
+    )
+    assert [own.settings["hyperparams"][key] for key in ("gamma", "batch_size")] == [0.5, 8]
+    assert [tuned.settings["hyperparams"][key] for key in ("train_freq", "batch_size")] == [256, 64]
+    assert (tuned.settings["episodes"], tuned.settings["hyperparams"]["env_kwargs"]) == (4, {"max_episode_steps": 20})
+
+
+def test_only_the_sweep_file_names_a_teacher(write_sweep):
+    head = "environments: [CartPole-v1]\n"
+    (control,) = plan_sweep(write_sweep("control:", head=head))
+    assert control.settings["teacher"] is None and {"teacher", "budget"}.isdisjoint(control.settings["hyperparams"])
+    with pytest.raises(ValueError, match="`rule` is set but `teacher` is not"):
+        plan_sweep(write_sweep("forgetful: {rule: raqt}", head=head))
+
+
+def test_the_thesis_sweeps_share_their_common_runs():
+    main, grid, pareto, large = (plan_sweep(find_sweep(Path(f"thesis{part}"))) for part in ("", "_grid", "_pareto", "_8000"))
+    assert [sum(len(cell.seeds) for cell in cells) for cells in (main, grid, pareto, large)] == [420, 4320, 65, 240]
+    keys = {cell.key for cell in main}
+    assert [sum(cell.key in keys for cell in cells) for cells in (grid, pareto, large)] == [12, 4, 4]
+
+
+def test_the_committed_runs_and_teachers_still_count():
+    """Fails if a change to a sweep file, to dqn.yml or to a constructor's default would make them run again."""
+    sweep = Sweep(find_sweep(Path("thesis")), COMMITTED)
+    assert sweep.missing_teachers(sweep.runs) == []
+    assert [cell["key"] for cell in Store(COMMITTED).manifests()["thesis"]] == [cell.key for cell in sweep.cells]
+    finished = {(cell.key, seed) for cell, seed in sweep.runs if sweep.store.run_path(cell.env, cell.key, seed).exists()}
+    assert finished
+    assert finished.isdisjoint((cell.key, seed) for cell, seed in sweep.missing())

@@ -1,0 +1,164 @@
+import json
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from stable_baselines3 import DQN
+from stable_baselines3.common.env_util import make_vec_env
+
+from sb3_advice import load_teacher
+from sb3_advice.experiments.sweep import jobs
+from sb3_advice.experiments.sweep.evaluation import OneEpisodeVecEnv, mean_return
+from sb3_advice.experiments.sweep.store import load_results
+
+TEACHER = "{algo: dqn, n_timesteps: 60, learning_starts: 0, train_freq: 30, gradient_steps: 1, eval_freq: 30}"
+
+
+def runs(out):
+    return {path.name: path.stat().st_mtime_ns for path in out.glob("runs/*/*")}
+
+
+def finals(out):
+    return load_results(out).groupby(["condition", "seed"]).last()
+
+
+def test_the_table_has_every_evaluation_of_every_run(write_sweep, sweep, out):
+    assert sweep(write_sweep("alone: {teacher: null, grid: {budget: [3, 7]}}\nadvised: {grid: {budget: [3, 7]}}")) == 0
+    table = load_results(out)
+    assert table["episode"].tolist() == table["checkpoint"].tolist() == [0, 2, 4] * 6
+    last = table[table["episode"] == 4]
+    assert last["calls"].tolist() == [0, 0, 3, 3, 7, 7] == last["grid.budget"].fillna(0).tolist()
+    assert last["teacher_return"].fillna(0).tolist() == [0, 0, 20, 20, 20, 20]
+    assert (last["uncertainty"] > 0).all() and last["step"].between(4 * 8, 4 * 20).all()
+    record = json.loads(next(out.glob("runs/*/*")).read_text())
+    assert record["versions"]["gymnasium"] == gym.__version__
+    assert record["settings"]["hyperparams"]["batch_size"] == 8
+
+
+def test_only_what_is_missing_or_changed_runs(write_sweep, sweep, out, capsys):
+    path = write_sweep("a: {}\nb: {grid: {gamma: [0.5, 0.6]}}")
+    assert sweep(path, "--dry-run") == 0
+    assert "6 runs, 6 of them to do" in capsys.readouterr().out and not out.exists()
+    sweep(path, "--condition", "b*", "--seed", "1", "--grid", "gamma=5e-1")
+    assert load_results(out)[["condition", "seed", "grid.gamma"]].drop_duplicates().values.tolist() == [["b", 1, 0.5]]
+    sweep(path)
+    before = runs(out)
+    sweep(write_sweep("renamed: {seeds: 3}\nb: {grid: {gamma: [0.5, 0.7]}}"))
+    assert before.items() <= runs(out).items() and (len(before), len(runs(out))) == (6, 9)
+    assert set(load_results(out)["grid.gamma"].dropna()) == {0.5, 0.7}
+    assert sweep(path, "--condition", "renamd") == 2
+    assert "Did you mean 'renamed'" in capsys.readouterr().err
+
+
+def test_a_run_is_redone_and_kept_when_a_default_has_moved(write_sweep, sweep, out):
+    path = write_sweep("a: {seeds: 1}")
+    sweep(path)
+    (file,) = out.glob("runs/*/*")
+    record = json.loads(file.read_text())
+    gamma, record["defaults"]["gamma"] = record["defaults"]["gamma"], 0.1
+    file.write_text(json.dumps(record))
+    sweep(path)
+    assert json.loads(file.read_text())["defaults"]["gamma"] == gamma
+    assert [json.loads(old.read_text()) for old in out.glob("superseded/*")] == [record]
+
+
+def test_a_teacher_is_trained_once_and_the_folder_can_move(write_sweep, sweep, out, tmp_path, capsys):
+    path = write_sweep(f"a: &a {{teacher: {TEACHER}}}\nb: {{<<: *a, teacher_noise: 0.5}}")
+    assert sweep(path) == 0
+    (folder,) = out.glob("teachers/*")
+    states = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    ours = load_teacher(folder, gym.make("CartPole-v1")).predict(states)[0]
+    assert (DQN.load(folder / "CartPole-v1.zip").predict(states, deterministic=True)[0] == ours).all()
+    assert (folder / "CartPole-v1.zip").stat().st_size < 300_000
+
+    moved = shutil.move(out, tmp_path / "moved")
+    capsys.readouterr()
+    sweep(path, "--dry-run", out=moved)
+    assert "0 of them to do. Teachers to train: 0" in capsys.readouterr().out
+    assert not any(str(tmp_path) in file.read_text() for file in moved.rglob("*.json"))
+    # As if another machine had trained it again, to other weights.
+    (record,) = moved.glob("teachers/*/teacher.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"weights": "other"}))
+    sweep(path, "--dry-run", out=moved)
+    assert "4 of them to do" in capsys.readouterr().out
+
+
+def test_a_teacher_file_is_known_by_its_weights(write_sweep, sweep, out, tmp_path):
+    for name, seed, n_runs in (("first", 0, 1), ("renamed", 0, 1), ("renamed", 1, 2)):
+        DQN("MlpPolicy", "CartPole-v1", seed=seed, buffer_size=1).save(tmp_path / name)
+        assert sweep(write_sweep(f"a: {{seeds: 1, teacher: {name}.zip}}")) == 0
+        assert len(runs(out)) == n_runs
+
+
+def test_flawed_teachers_score_less(write_sweep, sweep, out):
+    (folder,) = (Path(__file__).parents[2] / "benchmarks/results/thesis/teachers").glob("CartPole*")
+    conditions = f"""
+    good: &good {{seeds: 1, teacher: '{folder}', env_kwargs: {{max_episode_steps: 50}}}}
+    random: {{<<: *good, teacher_noise: 1}}
+    adversarial: {{<<: *good, teacher_adversarial: true}}
+    """
+    assert sweep(write_sweep(conditions)) == 0
+    adversarial, good, random = finals(out)["teacher_return"]
+    assert adversarial < 12 < random < 35 < good == 50
+
+
+def test_stock_algorithms_run_by_steps_or_past_their_schedule(write_sweep, sweep, out):
+    conditions = """
+    steps: {<<: &ppo {inherit: false, algo: ppo, teacher: null, seeds: 1, n_envs: 2, n_steps: 8, batch_size: 16, n_epochs: 1},
+            episodes: null, n_timesteps: 40, eval_every: 20, normalize: {norm_reward: false}}
+    episodes: {<<: *ppo, n_timesteps: 4, episodes: 6, policy_kwargs: {activation_fn: ELU}}
+    """
+    assert sweep(write_sweep(conditions)) == 0
+    table = finals(out).droplevel("seed")
+    assert (table.loc["steps", "step"], table.loc["steps", "unit"]) == (40, "step")
+    assert table.loc["episodes", "episode"] >= 6
+
+
+def test_schedules_span_n_timesteps_and_then_hold():
+    model = DQN("MlpPolicy", "CartPole-v1", exploration_fraction=1, exploration_final_eps=0, buffer_size=1)
+    jobs._lift_step_limit(model, 10)
+    seen = []
+    model.learn(10, lambda *_: seen.append((model.exploration_rate, model._current_progress_remaining)) or len(seen) < 20)
+    assert seen[5] == (0.5, 0.5) and seen[-1] == (0, 0) and len(seen) == 20
+
+
+def test_evaluating_more_often_does_not_change_a_run(write_sweep, sweep, out):
+    sweep(write_sweep("a: &a {uncertainty: dropout, rule: raqt, budget: 99, normalize: true}\nb: {<<: *a, eval_every: 1}"))
+    table = finals(out)[["step", "calls", "uncertainty"]]
+    pd.testing.assert_frame_equal(table.loc["a"], table.loc["b"])
+
+
+def test_the_q_network_is_scored_apart_while_the_policy_imitates(write_sweep, sweep, out):
+    sweep(write_sweep("a: {seeds: 1, reuse: true, budget: 100, episodes: 8, env_kwargs: {max_episode_steps: 40}}"))
+    table = load_results(out)
+    following, own = table[table["following"] == 1], table[table["following"] == 0]
+    assert len(following) and following["return"].mean() > following["q_return"].mean()
+    assert len(own) and own["return"].equals(own["q_return"])
+
+
+def test_batched_evaluation_equals_one_episode_at_a_time():
+    def lean(observations, starts=None):
+        return (observations[..., 2] > 0).astype(int)
+
+    envs = make_vec_env("CartPole-v1", 4, vec_env_cls=OneEpisodeVecEnv)
+    batched, returns = mean_return(lean, envs, 3, 1), []
+    for env in envs.envs:
+        observation, _ = env.reset(seed=env.np_random_seed)
+        returns.append(0)
+        done = False
+        while not done:
+            observation, reward, done, _, _ = env.step(int(lean(observation)))
+            returns[-1] += reward
+    assert batched == np.mean(returns) and len(set(returns)) > 1
+    assert mean_return(lean, envs, 3, 1) == batched != mean_return(lean, envs, 3, 2)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_failed_run_stops_no_other(write_sweep, sweep, out, capsys):
+    assert sweep(write_sweep("diverges: {learning_rate: 1e30, seeds: 1}\nfine:")) == 1
+    assert "diverges, seed 0: FloatingPointError" in capsys.readouterr().err
+    assert finals(out).index.tolist() == [("fine", 0), ("fine", 1)]
+    assert "Traceback" in next(out.glob("failures/*")).read_text()
