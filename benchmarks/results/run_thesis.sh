@@ -5,6 +5,8 @@ out="$(dirname "$0")/thesis"
 options="$*"
 sweep() { sb3-advice sweep "$@" --out "$out" $options; }
 
+sweep "$(dirname "$0")/teacher_scores.yml"
+sweep thesis --env CartPole-v1 --condition "no advice" "varnet *"
 sweep thesis --env CartPole-v1
 sweep thesis --seed 0 1 2 3 4 --condition "no advice" "varnet *"
 sweep thesis_pareto
