@@ -1,11 +1,35 @@
 """Action advising for Stable-Baselines3."""
 
+from importlib import import_module
 from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
-from sb3_advice.advice.callback import AdviceCallback
-from sb3_advice.advice.rules import Rule, Situation
-from sb3_advice.advice.teachers import load_teacher
-from sb3_advice.dqn import AdvisedDQN
+if TYPE_CHECKING:
+    from sb3_advice.advice.callback import AdviceCallback
+    from sb3_advice.advice.rules import Rule, Situation
+    from sb3_advice.advice.teachers import load_teacher
+    from sb3_advice.calibration.callback import CalibrationCallback
+    from sb3_advice.dqn import AdvisedDQN
 
 __version__ = version("sb3_advice")
-__all__ = ["AdviceCallback", "AdvisedDQN", "Rule", "Situation", "load_teacher"]
+__all__ = ["AdviceCallback", "AdvisedDQN", "CalibrationCallback", "Rule", "Situation", "load_teacher"]
+
+# Imported on first use: SB3 brings torch, pandas and Matplotlib, and `sb3-advice --help` needs none of them.
+_HOMES = {
+    "AdviceCallback": "advice.callback",
+    "AdvisedDQN": "dqn",
+    "CalibrationCallback": "calibration.callback",
+    "Rule": "advice.rules",
+    "Situation": "advice.rules",
+    "load_teacher": "advice.teachers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -119,6 +119,7 @@ class AdviceCallback(BaseCallback):
         if self.rule.needs_uncertainty and not has_uncertainty:
             return actions
 
+        imitator = model.policy.imitator if self.reuse else None
         situation = Situation(
             model._last_obs,
             actions,
@@ -126,7 +127,8 @@ class AdviceCallback(BaseCallback):
             has_uncertainty,
             ledger,
             model.advice_rng,
-            model.policy.imitator,
+            imitator,
+            np.logical_not(model.reuser.drives) if model.reuser and imitator else False,
             teacher,
             uncertainty,
         )

@@ -64,7 +64,6 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self.advice_file = None if advice_file is None else str(advice_file)
         self.named_rule: tuple[tuple[str, dict[str, Any]], Rule] | None = None
         self.reuser: Reuser | None = None
-        self.recalibrator: Any = None
         self._advisor: AdviceCallback | None = None
         self.lifetime_episodes = 0
         self._planned_timesteps = 0

@@ -12,7 +12,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
@@ -23,11 +23,13 @@ from stable_baselines3.dqn import policies as stock
 
 from sb3_advice.advice.rules import Rule
 from sb3_advice.advice.student import StudentMixin
+from sb3_advice.calibration import Forecast, returns
 from sb3_advice.common.checks import check_count, check_name, check_number
 from sb3_advice.common.losses import ERROR_LOSSES
 from sb3_advice.common.observations import subspaces
 from sb3_advice.common.runners import FusedRunner, Runner
 from sb3_advice.common.threads import SMALL_WORKLOAD, fused_threads
+from sb3_advice.common.type_aliases import Observations
 from sb3_advice.dqn.networks import StackedQNetwork
 from sb3_advice.dqn.policies import AdvisedDQNPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
 from sb3_advice.dqn.replay import Batch, sample_batch
@@ -45,6 +47,8 @@ class AdvisedDQN(StudentMixin, DQN):
 
     Takes all of ``DQN``'s arguments, with defaults that suit small tasks, and these:
 
+    :param n_steps: As in ``DQN``. The default is 5 where SB3 has an n-step buffer, and 1 for dictionary observations,
+        ``optimize_memory_usage`` or a ``replay_buffer_class``.
     :param max_grad_norm: As in ``DQN``; ``None`` turns clipping off.
     :param uncertainty: The head: ``"varnet"``, ``"ensemble"``, ``"dropout"``, ``"ensemble_varnet"`` or ``None``.
     :param n_members: The size of an ensemble.
@@ -83,7 +87,7 @@ class AdvisedDQN(StudentMixin, DQN):
         replay_buffer_class: type[ReplayBuffer] | None = None,
         replay_buffer_kwargs: dict[str, Any] | None = None,
         optimize_memory_usage: bool = False,
-        n_steps: int = 1,
+        n_steps: int | None = None,
         target_update_interval: int = 250,
         exploration_fraction: float = 0.1,
         exploration_initial_eps: float = 1.0,
@@ -129,7 +133,6 @@ class AdvisedDQN(StudentMixin, DQN):
             replay_buffer_class=replay_buffer_class,
             replay_buffer_kwargs=replay_buffer_kwargs,
             optimize_memory_usage=optimize_memory_usage,
-            n_steps=n_steps,
             target_update_interval=target_update_interval,
             exploration_fraction=exploration_fraction,
             exploration_initial_eps=exploration_initial_eps,
@@ -150,6 +153,10 @@ class AdvisedDQN(StudentMixin, DQN):
             reuse=reuse,
             advice_file=advice_file,
         )
+        if n_steps is None:
+            has_own_buffer = replay_buffer_class or optimize_memory_usage
+            n_steps = 1 if has_own_buffer or isinstance(getattr(self, "observation_space", None), spaces.Dict) else 5
+        self.n_steps = n_steps
         self.uncertainty = uncertainty
         self.n_members = n_members
         self.dropout_rate = dropout_rate
@@ -160,6 +167,7 @@ class AdvisedDQN(StudentMixin, DQN):
         self.loss = loss
         self.exploration_decay = exploration_decay
         self.target_update_episodes = target_update_episodes
+        self.recalibrator: Any = None
         self._target_cache: TargetCache | None = None
         self._auto_device = device == "auto"
 
@@ -171,6 +179,9 @@ class AdvisedDQN(StudentMixin, DQN):
         self._check_settings()
         if self._auto_device and self._is_small_mlp():
             self.device = th.device("cpu")
+        if self.replay_buffer_class is NStepReplayBuffer and self.n_steps > 1:
+            # As after `load`. Left to choose the class again, SB3 heeds a new `n_steps` or `gamma` and does not warn.
+            self.replay_buffer_class = None
         # Saved as plain JSON, from which a teacher is rebuilt; kept out of `policy_kwargs`, which `load` compares.
         self.head_kwargs = {"head": {name: np.array(getattr(self, name)).item() for name in HEAD_SETTINGS}}
         policy_kwargs = self.policy_kwargs
@@ -306,6 +317,14 @@ class AdvisedDQN(StudentMixin, DQN):
         finally:
             # Outside `learn`, nothing tells the cache what changes.
             self._target_cache = None
+
+    def calibrate(self, env: GymEnv | str, n_episodes: int = 1000, **kwargs: Any) -> None:
+        """Play episodes and store ``self.recalibrator``. See ``sb3_advice.calibration.returns.calibrate``."""
+        returns.calibrate(self, env, n_episodes, **kwargs)
+
+    def predict_return(self, observation: Observations, *, episode_start: bool) -> Forecast:
+        """:return: The calibrated distribution of the discounted return; ``.interval(0.9)`` gives an interval."""
+        return returns.predict_return(self, observation, episode_start)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_auto_device", "_target_cache"]

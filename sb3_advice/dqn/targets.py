@@ -27,8 +27,8 @@ class TargetCache:
     """
     The target network's values for the buffer's next states, each computed once until the network or the row changes.
 
-    It holds whole rows of Q-values, so Double DQN reads it too. Batches that are normalised, relabelled or
-    n-step have no ``rows``, and pass it by.
+    It holds whole rows of Q-values, so Double DQN reads it too. Batches that are normalised or relabelled
+    have no ``rows``, and pass it by.
     """
 
     #: Most numbers held, so that a large action space cannot outgrow the buffer. Rows beyond share slots.

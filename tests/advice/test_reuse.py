@@ -106,8 +106,17 @@ def test_a_bad_imitator_gets_one_episode_in_ten_and_a_good_one_half():
         handover, turns = ReturnHandover(), []
         for _ in range(120):
             turns.append(handover.start_episode(None))
-            handover.end_episode(turns[-1], imitator_return if turns[-1] else -200)
+            handover.end_episode(turns[-1], imitator_return if turns[-1] else -200, 200)
         assert np.mean(turns[20:]) == share and handover.following == (imitator_return >= -200)
+
+
+def test_the_learner_gets_half_of_the_steps_however_short_its_episodes():
+    handover, lengths = ReturnHandover(), []
+    for _ in range(500):
+        by_imitator = handover.start_episode(None)
+        lengths.append(500 if by_imitator else 20)
+        handover.end_episode(by_imitator, lengths[-1], lengths[-1])
+    assert 0.45 < 500 * lengths[12:].count(500) / sum(lengths[12:]) < 0.55
 
 
 def test_the_comparison_of_returns_is_welchs():
@@ -122,7 +131,7 @@ def test_the_default_rule_spends_its_budget_on_flat_returns_and_one_answer():
     env = gym.wrappers.TransformObservation(gym.wrappers.TransformReward(Recorder(50), lambda _: -1), np.zeros_like, None)
     model = small_student(env, teacher=lambda obs: 0, budget=48).learn(300)
     assert 12 < model.advice.spent < 36
-    assert model.learn(600, reset_num_timesteps=False).advice.spent == 48
+    assert model.learn(900, reset_num_timesteps=False).advice.spent == 48
 
 
 def test_air_reuses_in_training_only():

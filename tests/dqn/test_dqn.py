@@ -34,7 +34,7 @@ SETUPS = {
     "several environments": lambda: {"env": make_vec_env("CartPole-v1", 3)},
     "stock policy class": lambda: {"policy": MlpPolicy},
     "normalised stack": lambda: {"env": VecNormalize(VecFrameStack(make_vec_env("CartPole-v1", 2), 2))},
-    "n steps": lambda: {"n_steps": 3},
+    "one step": lambda: {"n_steps": 1},
     "float64": lambda: {"env": Bandit(spaces.Box(-1, 1, (2, 3), np.float64))},
     "discrete": lambda: {"env": Bandit(spaces.Discrete(5))},
     "multi-discrete": lambda: {"env": Bandit(spaces.MultiDiscrete([2, 3]))},

@@ -116,14 +116,17 @@ def test_both_runners_predict_the_same(uncertainty):
     assert model.predict(observations, deterministic=True)[0].tolist() == policy(th.tensor(observations)).tolist()
 
 
-def test_direct_sampling_reads_what_the_buffer_would_give():
+@pytest.mark.parametrize("n_steps", [1, 4])
+@pytest.mark.parametrize("n_played", [120, 150, 240])
+def test_direct_sampling_reads_what_the_buffer_would_give(n_steps, n_played):
     env = make_vec_env("CartPole-v1", 3, env_kwargs={"max_episode_steps": 15})
-    buffer = small_student(env, learning_starts=1000, buffer_size=150).learn(240).replay_buffer
+    buffer = small_student(env, learning_starts=1000, buffer_size=150, gamma=0.5, n_steps=n_steps).learn(n_played).replay_buffer
     assert 0 < buffer.timeouts.sum() < buffer.dones.sum()
     batch = replay.sample_batch(buffer, (2, 2000), 0.5, None)
     stock = buffer.sample(4000)
     ours = np.column_stack([np.reshape(part, (4000, -1)) for part in batch[:5]])
-    theirs = np.hstack([stock.observations, stock.actions, stock.rewards, stock.next_observations, 0.5 * (1 - stock.dones)])
+    discounts = (1 - stock.dones) * (0.5 if stock.discounts is None else stock.discounts)
+    theirs = np.hstack([stock.observations, stock.actions, stock.rewards, stock.next_observations, discounts])
     np.testing.assert_array_equal(np.unique(ours, axis=0), np.unique(theirs, axis=0))
 
 

@@ -19,7 +19,6 @@ def test_help_lists_the_commands_without_letting_the_zoo_patch_gymnasium(help_an
     assert "sb3_advice.zoo" in imported and "rl_zoo3" not in imported
 
 
-@pytest.mark.xfail(reason="sb3_advice/__init__.py imports its exports eagerly", strict=True)
 def test_help_imports_nothing_heavy(help_and_imports):
     assert not help_and_imports[1] & {"torch", "matplotlib", "pandas"}
 

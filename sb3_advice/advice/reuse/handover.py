@@ -47,8 +47,8 @@ class Handover(ABC):
         """:return: Where, within its episodes, the imitator acts."""
         return True
 
-    def end_episode(self, by_imitator: bool, episode_return: float) -> None:  # noqa: B027
-        """Called with each training episode's return."""
+    def end_episode(self, by_imitator: bool, episode_return: float, length: int) -> None:  # noqa: B027
+        """Called with each training episode's return and length."""
 
 
 class ReturnHandover(Handover):
@@ -62,13 +62,15 @@ class ReturnHandover(Handover):
     A student that has trained before its first advice has something to lose. There the imitator must lead to be followed.
     """
 
-    #: The imitator's first episodes, in which it meets the states that its own mistakes lead to.
-    OPENING = 12
+    #: In the first episodes the imitator meets the states that its own mistakes lead to. It gets all but the second and
+    #: the fourth, which show what no advice is worth, unless it does worse than that.
+    OPENING = 14
 
     def __init__(self) -> None:
         self.imitator_returns: deque[float] = deque(maxlen=20)
         self.own_returns: deque[float] = deque(maxlen=10)
         self.n_episodes = 0
+        self.steps_owed = 0
         self.following = True
         self.imitator_leads = False
         self.experienced = False
@@ -80,11 +82,21 @@ class ReturnHandover(Handover):
     def start_episode(self, rng: np.random.Generator) -> bool:
         self.n_episodes += 1
         if self.n_episodes <= self.OPENING:
-            return not self.experienced or self.n_episodes % 2 == 1
-        return self.n_episodes % (2 if self.imitator_leads else 10) == 0
+            if self.experienced or self.n_episodes <= 4:
+                return self.n_episodes % 2 == 1
+            return not self._opens_badly() or self.n_episodes % 5 == 0
+        # The learner gets at least half of the steps too, or its short failures would teach it next to nothing.
+        return self.steps_owed == 0 and self.n_episodes % (2 if self.imitator_leads else 10) == 0
 
-    def end_episode(self, by_imitator: bool, episode_return: float) -> None:
+    def _opens_badly(self) -> bool:
+        """:return: Whether the imitator's last two returns are below the learner's mean, while that acts at random."""
+        latest = list(self.imitator_returns)[-2:]
+        return bool(latest and self.own_returns) and max(latest) < np.mean(self.own_returns)
+
+    def end_episode(self, by_imitator: bool, episode_return: float, length: int) -> None:
         (self.imitator_returns if by_imitator else self.own_returns).append(episode_return)
+        if self.n_episodes > self.OPENING:
+            self.steps_owed = max(self.steps_owed + (length if by_imitator else -length), 0)
         own, imitated = list(self.own_returns), list(self.imitator_returns)
         # The shorter window notices a sudden leap, the longer one a small, steady lead.
         learner_leads = is_clearly_better(own[-MIN_RETURNS:], imitated) or is_clearly_better(own, imitated)

@@ -25,6 +25,7 @@ class Reuser:
     """
     It is saved with the student, and goes on without the teacher. It holds no reference to the student for that reason.
 
+    :ivar drives: For each environment, whether its episode is the imitator's.
     :ivar stopped_at: The step at which ``predict`` last stopped following the imitator.
     """
 
@@ -33,12 +34,12 @@ class Reuser:
         self.stopped_at: int | None = None
         self._n_fitted = 0
         self._n_steps = 0
-        self._drives: list[bool] = []
+        self.drives: list[bool] = []
 
     def start(self, student: "StudentMixin", new_episodes: bool) -> None:
         """Called at the start of each ``learn``."""
-        if new_episodes or not self._drives:
-            self._drives = [self.handover.start_episode(student.advice_rng) for _ in range(student.n_envs)]
+        if new_episodes or not self.drives:
+            self.drives = [self.handover.start_episode(student.advice_rng) for _ in range(student.n_envs)]
         if student.policy.imitator is None:
             self._n_fitted = 0
         _rescale(student)
@@ -46,9 +47,9 @@ class Reuser:
 
     def act(self, student: "StudentMixin", actions: np.ndarray) -> np.ndarray:
         """:return: ``actions``, with the imitator's in those rows where it is its turn."""
-        if not any(self._drives) or (imitator := student.policy.imitator) is None:
+        if not any(self.drives) or (imitator := student.policy.imitator) is None:
             return actions
-        its_turn = np.logical_and(self._drives, self.handover.trusts(imitator, student._last_obs))
+        its_turn = np.logical_and(self.drives, self.handover.trusts(imitator, student._last_obs))
         return np.where(its_turn, imitator.act(student._last_obs), actions)
 
     def fit(self, student: "StudentMixin") -> None:
@@ -70,8 +71,8 @@ class Reuser:
         if policy.imitator is None:
             return
         was_following = policy.following
-        self.handover.end_episode(self._drives[episode.env_index], episode.total_reward)
-        self._drives[episode.env_index] = self.handover.start_episode(student.advice_rng)
+        self.handover.end_episode(self.drives[episode.env_index], episode.total_reward, episode.length)
+        self.drives[episode.env_index] = self.handover.start_episode(student.advice_rng)
         policy.following = self.handover.following
         if was_following and not policy.following:
             self.stopped_at = student.num_timesteps

@@ -26,6 +26,7 @@ class Situation:
     :param has_uncertainty: Whether the student has a head and has had an update. Before that, its uncertainty is noise.
     :param rng: For a rule's random choices. It is apart from the student's streams.
     :param imitator: The student's copy of the teacher, if advice is reused and some has been given.
+    :param sidelined: Where there is an imitator and the episode is not its.
     """
 
     observations: Observations
@@ -35,6 +36,7 @@ class Situation:
     ledger: Ledger
     rng: np.random.Generator
     imitator: Imitator | None
+    sidelined: np.ndarray | bool
     _teacher: Teacher
     _uncertainty: Callable[[], np.ndarray]
 

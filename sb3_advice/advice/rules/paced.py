@@ -27,10 +27,12 @@ class Paced(Rule):
 
     #: The part of the chance that ignores the score.
     FLOOR = 0.1
+    #: The highest chance in the learner's own episodes, so that a bad teacher cannot take those over as well.
+    SIDELINED_CHANCE = 0.1
     #: Stands for the length of an episode until one has ended, and caps it, so that very long ones do not starve the student.
     FIRST_LENGTH, MAX_LENGTH = 100, 1000
 
-    def __init__(self, n_episodes: int = 12, signals: Sequence[str] = SIGNALS) -> None:
+    def __init__(self, n_episodes: int = 14, signals: Sequence[str] = SIGNALS) -> None:
         self.n_episodes = check_count("n_episodes", n_episodes, low=1)
         self.signals = [signals] if isinstance(signals, str) else list(signals)
         for signal in self.signals:
@@ -65,7 +67,8 @@ class Paced(Rule):
         self.scores.extend(score.tolist())
         mean_score = sum(self.scores) / len(self.scores)
         weight = self.FLOOR + (1 - self.FLOOR) * score / mean_score if mean_score > 0 else 1.0
-        return situation.rng.random(situation.n_envs) < self.pace(situation) * weight
+        chance = np.minimum(self.pace(situation) * weight, np.where(situation.sidelined, self.SIDELINED_CHANCE, 1))
+        return situation.rng.random(situation.n_envs) < chance
 
     def on_episode_end(self, episode_return: float, length: int) -> None:
         self.n_ended += 1
