@@ -77,6 +77,7 @@ CASES = {
     "64 x 64, 8 environments": Case([64, 64], 2400, n_envs=8),
     "256 x 256, 8 environments": Case([256, 256], 1600, n_envs=8),
     "256 x 256, VecNormalize": Case([256, 256], 250, normalize=True, with_sbx=False),
+    "64 x 64, 5-step returns": Case([64, 64], 400, settings={"n_steps": 5}, with_sbx=False),
     "64 x 64, Tanh": Case([64, 64], 300, activation_fn=th.nn.Tanh, with_sbx=False),
     "CNN, 84 x 84": Case(
         [], 40, env="pixels", settings={"batch_size": 32, "train_freq": 4, "buffer_size": 10_000}, with_sbx=False
@@ -96,6 +97,7 @@ def make_model(learner: str, case: Case, device: str) -> Any:
 
         return sbx.DQN("MlpPolicy", env, **settings)
     settings["policy_kwargs"]["activation_fn"] = case.activation_fn
+    settings.setdefault("n_steps", 1)
     settings.update(policy="CnnPolicy" if pixels else "MlpPolicy", env=env, device=device)
     if learner == "SB3":
         return DQN(**settings)
@@ -199,7 +201,15 @@ def whole_runs(args: argparse.Namespace) -> None:
     from sb3_advice import AdvisedDQN
 
     defaults = AdvisedDQN("MlpPolicy", "CartPole-v1")
-    names = ("learning_rate", "buffer_size", "batch_size", "gamma", "target_update_interval", "exploration_fraction")
+    names = (
+        "learning_rate",
+        "buffer_size",
+        "batch_size",
+        "gamma",
+        "n_steps",
+        "target_update_interval",
+        "exploration_fraction",
+    )
     settings = {**{name: getattr(defaults, name) for name in names}, "train_freq": defaults.train_freq.frequency}
     print_header(f"{args.steps:,} steps, start-up included", "Speed against SB3", "Memory against SB3")
     with tempfile.TemporaryDirectory() as folder:

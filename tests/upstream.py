@@ -18,7 +18,7 @@ import pytest
 
 HEADS = ["varnet", "ensemble", "dropout", "ensemble_varnet", "None"]
 #: Tests that cannot hold for us, by the start of their name, and why.
-EXCLUDED = {}
+EXCLUDED = {"test_eval_callback_logs_are_written": "it opens the TensorBoard run DQN_1, and ours is called AdvisedDQN_1"}
 
 
 def pytest_configure():
@@ -64,7 +64,7 @@ def main():
             print(f"uncertainty={head}", flush=True)
             # By its own name, since SB3's tests are a package called `tests` too.
             environment = {**os.environ, "SB3_ADVICE_HEAD": head, "PYTHONPATH": str(Path(__file__).parent.resolve())}
-            options = ["-p", "upstream", "-q", "-rxf", "--tb=short", "--disable-warnings"]
+            options = ["-p", "upstream", "-q", "-rsxf", "--tb=short", "--show-capture=no", "--disable-warnings"]
             if subprocess.run(
                 [sys.executable, "-m", "pytest", *options, *files], cwd=tests.parent, env=environment
             ).returncode:

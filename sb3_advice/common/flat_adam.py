@@ -30,8 +30,8 @@ class FlatAdam:
         (self.settings,) = optimizer.param_groups
         parameters = self.settings["params"]
         self.values, values = _flatten(parameters)
-        self.gradient, gradients = _flatten([th.zeros_like(parameter) for parameter in parameters])
-        for parameter, value, gradient in zip(parameters, values, gradients, strict=True):
+        self.gradient, self.gradients = _flatten([th.zeros_like(parameter) for parameter in parameters])
+        for parameter, value, gradient in zip(parameters, values, self.gradients, strict=True):
             parameter.data, parameter.grad = value, gradient
 
         def adopt(key: str, initial: list[th.Tensor]) -> th.Tensor:
@@ -42,7 +42,7 @@ class FlatAdam:
             return flat
 
         steps = adopt("step", [th.zeros(())] * len(parameters))
-        self.moments = adopt("exp_avg", gradients), adopt("exp_avg_sq", gradients)
+        self.moments = adopt("exp_avg", self.gradients), adopt("exp_avg_sq", self.gradients)
         self._step, self._steps, self._gradient = steps[0], steps.numpy(), self.gradient.numpy()
 
     @staticmethod

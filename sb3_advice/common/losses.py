@@ -16,8 +16,8 @@ def mse_loss(errors: np.ndarray) -> tuple[float, np.ndarray]:
 
 def huber_loss(errors: np.ndarray) -> tuple[float, np.ndarray]:
     """``error² / 2`` up to ``|error| = 1`` and ``|error| - 1/2`` beyond, as in SB3's DQN."""
-    slopes = np.minimum(np.maximum(errors, -1), 1)
-    return float(np.vdot(slopes, errors) - np.vdot(slopes, slopes) / 2) / errors.size, slopes / errors.size
+    slopes = np.minimum(np.maximum(errors, -1.0), 1.0)
+    return (float(np.vdot(slopes, errors)) - float(np.vdot(slopes, slopes)) / 2) / errors.size, slopes / errors.size
 
 
 ERROR_LOSSES: dict[str, Loss] = {"huber": huber_loss, "mse": mse_loss}
@@ -28,17 +28,19 @@ def to_variance(raw_variances: np.ndarray) -> np.ndarray:
     return np.logaddexp(raw_variances, 0) + MIN_VARIANCE
 
 
-def gaussian_loss(errors: np.ndarray, raw_variances: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def gaussian_loss(errors: np.ndarray, raw_variances: np.ndarray) -> tuple[float, np.ndarray]:
     """
     ``error² / variance + ln variance``: twice a Gaussian's negative log-likelihood, less a constant.
 
-    :return: The loss, its gradient for ``errors``, and its gradient for ``raw_variances``.
+    :return: The loss, and its gradients for ``errors`` and for ``raw_variances``, stacked.
     """
     variances = to_variance(raw_variances)
-    ratios = errors * errors / variances
-    weights = (1 / errors.size) / variances
-    loss = float((ratios + np.log(variances)).sum()) / errors.size
-    return loss, 2 * errors * weights, (1 - ratios) * weights * expit(raw_variances)
+    scaled_errors = errors / variances
+    ratios = errors * scaled_errors
+    loss = float(np.add.reduce(ratios + np.log(variances), axis=None)) / errors.size
+    gradients = np.array((scaled_errors + scaled_errors, (1 - ratios) / variances * expit(raw_variances)))
+    gradients /= errors.size
+    return loss, gradients
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Handling batches of observations, whether they are arrays or dictionaries of arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,7 +35,10 @@ def all_finite(observations: Any) -> bool:
     if isinstance(observations, dict):
         return all(map(all_finite, observations.values()))
     array = np.asarray(observations)
-    return array.dtype.kind != "f" or np.count_nonzero(np.isfinite(array)) == array.size
+    if array.dtype.kind != "f":
+        return True
+    # This runs at every step, and for a few numbers Python is quicker than NumPy.
+    return all(map(math.isfinite, array.ravel().tolist())) if array.size <= 32 else bool(np.isfinite(array).all())
 
 
 def subspaces(space: spaces.Space) -> list[spaces.Space]:

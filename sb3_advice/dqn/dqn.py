@@ -1,7 +1,7 @@
 """A DQN that knows how unsure it is, and takes advice."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
@@ -25,9 +25,10 @@ from sb3_advice.advice.rules import Rule
 from sb3_advice.advice.student import StudentMixin
 from sb3_advice.calibration import Forecast, returns
 from sb3_advice.common.checks import check_count, check_name, check_number
+from sb3_advice.common.fused import FusedRunner
 from sb3_advice.common.losses import ERROR_LOSSES
 from sb3_advice.common.observations import subspaces
-from sb3_advice.common.runners import FusedRunner, Runner
+from sb3_advice.common.runners import Runner
 from sb3_advice.common.threads import SMALL_WORKLOAD, fused_threads
 from sb3_advice.common.type_aliases import Observations
 from sb3_advice.dqn.networks import StackedQNetwork
@@ -188,6 +189,7 @@ class AdvisedDQN(StudentMixin, DQN):
         self.policy_kwargs = {**policy_kwargs, **self.head_kwargs}
         super()._setup_model()
         self.policy_kwargs = policy_kwargs
+        self._batches_per_draw = min(max(SMALL_WORKLOAD // self._workload(), 1), 16)
 
     def _check_settings(self) -> None:
         if not issubclass(self.policy_class, AdvisedDQNPolicy):
@@ -222,15 +224,15 @@ class AdvisedDQN(StudentMixin, DQN):
     ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
         policy, outputs = self.policy, None
         # One coin for each environment, where DQN tosses one for all.
-        explores = np.random.random(n_envs) < (1.0 if self.num_timesteps < learning_starts else self.exploration_rate)
-        n_exploring = np.count_nonzero(explores)
-        if n_exploring < n_envs:
+        epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
+        exploring = [index for index, coin in enumerate(np.random.random(n_envs).tolist()) if coin < epsilon]
+        if len(exploring) < n_envs:
             outputs = policy.outputs(self._last_obs)
             actions = policy.head.mean(outputs).argmax(axis=1)
         else:
             actions = np.empty(n_envs, dtype=np.int64)
-        if n_exploring:
-            actions[explores] = [self.action_space.sample() for _ in range(n_exploring)]
+        for index in exploring:
+            actions[index] = self.action_space.sample()
         # The pass that chose the action also holds the uncertainty.
         return actions, lambda: policy.read_uncertainty(policy.outputs(self._last_obs) if outputs is None else outputs)
 
@@ -260,14 +262,14 @@ class AdvisedDQN(StudentMixin, DQN):
         assert self.replay_buffer is not None
         head, optimizer = self.policy.head, self.policy.optimizer
         self._update_learning_rate(optimizer)
-        runner, target_runner = self.q_net.runner(optimizer), self.q_net_target.runner()
+        runner, error_loss = self.q_net.runner(optimizer), ERROR_LOSSES[self.loss]
 
         total_loss = 0.0
-        for _ in range(gradient_steps):
-            batch = sample_batch(self.replay_buffer, (head.n_acting, batch_size), self.gamma, self._vec_normalize_env)
-            targets = self._targets(batch, runner, target_runner)
-            loss_fn = partial(head.loss, actions=batch.actions, targets=targets, error_loss=ERROR_LOSSES[self.loss])
-            mask = head.training_mask(batch_size, self.q_net.mlp.sizes[-2])
+        for batch, target_q_values in self._batches(gradient_steps, batch_size):
+            online_q_values = self._q_values(runner, batch.next_observations) if self.double_q else None
+            targets = batch.rewards + batch.discounts * next_values(target_q_values, online_q_values)
+            loss_fn = partial(head.loss, actions=batch.actions, targets=targets, error_loss=error_loss)
+            mask = head.training_mask(batch_size, self.policy.last_width)
             total_loss += runner.update(batch.observations, loss_fn, mask, self.max_grad_norm)
         if not math.isfinite(total_loss):
             raise FloatingPointError(
@@ -279,20 +281,30 @@ class AdvisedDQN(StudentMixin, DQN):
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", total_loss / gradient_steps)
 
-    def _targets(self, batch: Batch, runner: Runner, target_runner: Runner) -> np.ndarray:
-        """:return: The one-step or n-step TD targets, ``(members, batch)``."""
+    def _q_values(self, runner: Runner, observations: Any) -> np.ndarray:
         head = self.policy.head
+        return head.q_values(runner.predict(observations, None, head.n_acting))
 
-        def q_values(runner: Runner, observations: Any) -> np.ndarray:
-            return head.q_values(runner.predict(observations, n_members=head.n_acting))
+    def _batches(self, n_batches: int, batch_size: int) -> Iterator[tuple[Batch, np.ndarray]]:
+        """
+        Yield batches with the target network's values of their next states.
 
-        cache = self._target_cache
-        if cache is not None and cache.buffer is self.replay_buffer and batch.rows is not None:
-            target_q_values = cache.q_values(batch.rows, batch.next_observations, partial(q_values, target_runner))
-        else:
-            target_q_values = q_values(target_runner, batch.next_observations)
-        online_q_values = q_values(runner, batch.next_observations) if self.double_q else None
-        return batch.rewards + batch.discounts * next_values(target_q_values, online_q_values)
+        Neither the buffer nor that network changes within ``train``, so several batches are drawn and valued at once.
+        """
+        assert self.replay_buffer is not None
+        cache, n_members = self._target_cache, self.policy.head.n_acting
+        compute = partial(self._q_values, self.q_net_target.runner())
+        while n_batches > 0:
+            n_drawn = min(n_batches, self._batches_per_draw)
+            n_batches -= n_drawn
+            drawn = sample_batch(self.replay_buffer, (n_members, n_drawn * batch_size), self.gamma, self._vec_normalize_env)
+            if cache is not None and cache.buffer is self.replay_buffer and drawn.rows is not None:
+                q_values = cache.q_values(drawn.rows, drawn.next_observations, compute)
+            else:
+                q_values = compute(drawn.next_observations)
+            for offset in range(n_drawn):
+                index = np.s_[:, offset::n_drawn]
+                yield (drawn, q_values) if n_drawn == 1 else (drawn.part(index), q_values[index])
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         total_timesteps, callback = super()._setup_learn(*args, **kwargs)
@@ -327,4 +339,4 @@ class AdvisedDQN(StudentMixin, DQN):
         return returns.predict_return(self, observation, episode_start)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_auto_device", "_target_cache"]
+        return [*super()._excluded_save_params(), "_auto_device", "_target_cache", "_batches_per_draw"]

@@ -42,7 +42,8 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
         if kwargs.get("optimizer_class", th.optim.Adam) is th.optim.Adam and "foreach" not in optimizer_kwargs:
             kwargs["optimizer_kwargs"] = {"fused": True, **optimizer_kwargs}
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
-        self._inference_mask = self.head.inference_mask(self.q_net.mlp.sizes[-2])
+        self.last_width = self.q_net.mlp.sizes[-2]
+        self._inference_mask = self.head.inference_mask(self.last_width)
 
     def make_q_net(self) -> StackedQNetwork:
         extractors = [self.make_features_extractor() for _ in range(self.head.n_members)]
@@ -66,7 +67,7 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
     def read_uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         """:return: The variance of each observation's Q-values, averaged over actions (Nuttall, equation 2.6)."""
         variance = self.head.variance(outputs)
-        return variance.sum(axis=1) / variance.shape[1]
+        return np.add.reduce(variance, axis=1) / variance.shape[1]
 
     def own_actions(self, observations: Observations, deterministic: bool) -> np.ndarray:
         outputs = self.q_net.runner(self.optimizer).predict(select(observations, None), n_members=self.head.n_acting)

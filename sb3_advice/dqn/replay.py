@@ -4,10 +4,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_advice.common.observations import map_arrays
+from sb3_advice.common.observations import map_arrays, select
+
+ZERO = np.float32(0)
 
 
 class Batch(NamedTuple):
@@ -25,6 +28,9 @@ class Batch(NamedTuple):
     discounts: np.ndarray
     rows: np.ndarray | None = None
 
+    def part(self, index: tuple[slice, slice]) -> "Batch":
+        return Batch(*(select(field, index) for field in self[:5]))
+
 
 def sample_batch(buffer: ReplayBuffer, shape: tuple[int, int], gamma: float, env: VecNormalize | None) -> Batch:
     """
@@ -39,12 +45,21 @@ def sample_batch(buffer: ReplayBuffer, shape: tuple[int, int], gamma: float, env
     data = buffer.sample(shape[0] * shape[1], env=env)
     # A custom buffer's samples need not have this field.
     discounts = getattr(data, "discounts", None)
+    discounts = (1 - data.dones) * (gamma if discounts is None else discounts)
+
+    def deal(tensor: th.Tensor) -> th.Tensor:
+        # Like cards, since a sample may be ordered: HER puts its real transitions first.
+        return tensor.unflatten(0, shape[::-1]).transpose(0, 1)
+
+    actions, rewards, discounts = (
+        deal(column.flatten()).numpy(force=True) for column in (data.actions, data.rewards, discounts)
+    )
     return Batch(
-        map_arrays(lambda tensor: tensor.unflatten(0, shape), data.observations),
-        data.actions.numpy(force=True).reshape(shape).astype(np.intp),
-        data.rewards.numpy(force=True).reshape(shape),
-        map_arrays(lambda tensor: tensor.unflatten(0, shape), data.next_observations),
-        ((1 - data.dones) * (gamma if discounts is None else discounts)).numpy(force=True).reshape(shape),
+        map_arrays(deal, data.observations),
+        actions.astype(np.intp),
+        rewards,
+        map_arrays(deal, data.next_observations),
+        discounts,
     )
 
 
@@ -61,7 +76,7 @@ def _read_directly(buffer: ReplayBuffer, shape: tuple[int, int], gamma: float) -
         buffer.actions.take(rows).astype(np.intp, copy=False),
         rewards,
         buffer.next_observations.reshape(-1, *buffer.obs_shape).take(last_rows, axis=0),
-        ~terminal * discounts,
+        np.where(terminal, ZERO, discounts),
         last_rows,
     )
 

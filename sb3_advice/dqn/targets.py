@@ -19,7 +19,7 @@ def next_values(target_q_values: np.ndarray, online_q_values: np.ndarray | None 
     """
     if online_q_values is None:
         # NumPy reduces a short last axis slowly.
-        return np.ascontiguousarray(target_q_values.transpose(2, 0, 1)).max(axis=0)
+        return np.maximum.reduce(target_q_values.transpose(2, 0, 1).copy())
     return np.take_along_axis(target_q_values, online_q_values.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
 
 

@@ -149,8 +149,8 @@ class VarianceNetwork(Head):
     def _taken_loss(self, taken: np.ndarray, targets: np.ndarray, error_loss: Loss) -> tuple[float, np.ndarray]:
         errors = taken[0] - targets
         loss, gradient = error_loss(errors)
-        nll, *nll_gradients = gaussian_loss(errors, taken[1])
-        taken_gradient = self.nll_weight * np.array(nll_gradients)
+        nll, taken_gradient = gaussian_loss(errors, taken[1])
+        taken_gradient *= self.nll_weight
         taken_gradient[0] += gradient
         return loss + self.nll_weight * nll, taken_gradient
 

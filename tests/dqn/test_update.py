@@ -5,13 +5,15 @@ import copy
 import numpy as np
 import pytest
 import torch as th
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from torch import nn
 from torch.nn import functional as F
 
-from sb3_advice.common.runners import AutogradRunner, FusedRunner
+from sb3_advice.common.fused import FusedRunner
+from sb3_advice.common.runners import AutogradRunner
 from sb3_advice.dqn import dqn, replay, targets
 from tests.helpers import HEADS, small_student
 
@@ -120,7 +122,9 @@ def test_both_runners_predict_the_same(uncertainty):
 @pytest.mark.parametrize("n_played", [120, 150, 240])
 def test_direct_sampling_reads_what_the_buffer_would_give(n_steps, n_played):
     env = make_vec_env("CartPole-v1", 3, env_kwargs={"max_episode_steps": 15})
-    buffer = small_student(env, learning_starts=1000, buffer_size=150, gamma=0.5, n_steps=n_steps).learn(n_played).replay_buffer
+    buffer = (
+        small_student(env, learning_starts=1000, buffer_size=150, gamma=0.5, n_steps=n_steps).learn(n_played).replay_buffer
+    )
     assert 0 < buffer.timeouts.sum() < buffer.dones.sum()
     batch = replay.sample_batch(buffer, (2, 2000), 0.5, None)
     stock = buffer.sample(4000)
@@ -128,6 +132,19 @@ def test_direct_sampling_reads_what_the_buffer_would_give(n_steps, n_played):
     discounts = (1 - stock.dones) * (0.5 if stock.discounts is None else stock.discounts)
     theirs = np.hstack([stock.observations, stock.actions, stock.rewards, stock.next_observations, discounts])
     np.testing.assert_array_equal(np.unique(ours, axis=0), np.unique(theirs, axis=0))
+
+
+def test_every_member_and_batch_gets_the_same_mix_of_an_ordered_sample():
+    class Ordered(ReplayBuffer):
+        def sample(self, batch_size, env=None):
+            samples = super().sample(batch_size, env)
+            return samples._replace(rewards=(th.arange(batch_size) < batch_size // 4).float()[:, None])
+
+    model = small_student(uncertainty="ensemble", replay_buffer_class=Ordered).learn(20)
+    batches = list(model._batches(20, 8))
+    assert [batch.rewards.sum(axis=1).tolist() for batch, _ in batches] == [[2] * 4] * 20
+    for batch, q_values in batches:
+        np.testing.assert_allclose(q_values, model.q_net_target.runner().predict(batch.next_observations), atol=1e-5)
 
 
 class Meddler(BaseCallback):

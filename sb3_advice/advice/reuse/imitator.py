@@ -8,10 +8,11 @@ from gymnasium import spaces
 from torch import nn
 
 from sb3_advice.advice.reuse.encoding import encode, encode_tensors, n_features, standardizer
+from sb3_advice.common.fused import make_runner
 from sb3_advice.common.layers import seeded_mlp
 from sb3_advice.common.losses import cross_entropy_loss, softmax
 from sb3_advice.common.observations import select
-from sb3_advice.common.runners import RunnerCache, make_runner
+from sb3_advice.common.runners import RunnerCache
 from sb3_advice.common.type_aliases import Observations
 
 

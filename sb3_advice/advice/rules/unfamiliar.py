@@ -9,9 +9,10 @@ from gymnasium import spaces
 from sb3_advice.advice.reuse.encoding import encode, n_features
 from sb3_advice.advice.rules.base import Rule, Situation
 from sb3_advice.common.checks import check_number
+from sb3_advice.common.fused import make_runner
 from sb3_advice.common.layers import seeded_mlp
 from sb3_advice.common.losses import mse_loss
-from sb3_advice.common.runners import RunnerCache, make_runner
+from sb3_advice.common.runners import RunnerCache
 
 
 class AdviceNovelty(Rule):

@@ -7,9 +7,9 @@ import torch as th
 from sklearn.preprocessing import StandardScaler
 
 from sb3_advice.calibration import Forecast
+from sb3_advice.common.fused import make_runner
 from sb3_advice.common.layers import StackedMlp
 from sb3_advice.common.losses import mse_loss
-from sb3_advice.common.runners import make_runner
 from sb3_advice.common.threads import fused_threads
 from sb3_advice.uncertainty import Head
 
