@@ -5,6 +5,7 @@ import pickle
 import shutil
 import zipfile
 from collections import OrderedDict
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_advice.advice.teachers import load_teacher, make_teacher
+from sb3_advice.advice.teachers import load_teacher, make_teacher, record_normalization
 from tests.teachers.helpers import CONTINUOUS, VECTOR, assert_acts_like, global_streams, make_env, warm_up
 
 PUBLISHED = Path(__file__).parents[3] / "shared" / "teachers"
@@ -116,6 +117,18 @@ def test_an_off_policy_zip_is_refused_when_its_last_observation_was_normalised(t
     assert load_teacher(tmp_path / "raw", env).has_q_values
     with pytest.raises(ValueError, match="trained under VecNormalize"):
         load_teacher(tmp_path / "normalised", env)
+
+
+@pytest.mark.parametrize("norm_obs", [True, False])
+def test_a_record_tells_what_unbounded_observations_cannot(norm_obs, tmp_path):
+    space = spaces.Box(-float("inf"), float("inf"), (3,))
+    model = DQN("MlpPolicy", VecNormalize(make_env(space), norm_obs=norm_obs), buffer_size=50).learn(10)
+    record_normalization(model)
+    model.save(tmp_path / "model")
+    model.get_env().save(tmp_path / "vec_normalize.pkl")
+    for teacher in (tmp_path / "model.zip", DQN.load(tmp_path / "model")):
+        with pytest.raises(ValueError, match="trained under VecNormalize") if norm_obs else nullcontext():
+            assert make_teacher(teacher, make_env(space)).agent.statistics == {}
 
 
 def test_statistics_beside_an_off_policy_zip_are_not_passed_over(tmp_path):

@@ -2,5 +2,6 @@
 
 from sb3_advice.advice.teachers.base import Question, Teacher
 from sb3_advice.advice.teachers.factory import load_teacher, make_teacher
+from sb3_advice.advice.teachers.model import record_normalization
 
-__all__ = ["Question", "Teacher", "load_teacher", "make_teacher"]
+__all__ = ["Question", "Teacher", "load_teacher", "make_teacher", "record_normalization"]

@@ -21,7 +21,7 @@ from sb3_contrib.ars.policies import ARSPolicy
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_advice.advice.teachers.frames import Key, Statistics, freeze_statistics
-from sb3_advice.advice.teachers.model import Agent, shows_normalization
+from sb3_advice.advice.teachers.model import NORMALIZED, Agent, shows_normalization
 from sb3_advice.advice.teachers.pickles import NeedsCodeError, unpickle
 from sb3_advice.common.checks import check_count
 
@@ -43,9 +43,9 @@ def read_agent(path: Path, trusted: bool, vec_normalize: StatisticsPath) -> Agen
         path = _model_in(path, settings)
     normalize, n_stack = _read_config(settings / "config.yml") if settings else (False, None)
     with _global_streams_kept():
-        policy, off_policy, normalized = _read_zip(path, trusted)
+        policy, normalized = _read_zip(path, trusted)
         if vec_normalize is None:
-            vec_normalize = _find_statistics(path, settings, normalize or normalized, off_policy)
+            vec_normalize = _find_statistics(path, settings, normalize or normalized)
         statistics = _read_statistics(Path(vec_normalize).expanduser(), trusted) if vec_normalize else {}
     return Agent(policy, statistics, n_stack)
 
@@ -118,7 +118,7 @@ def _setting(config: dict[str, Any], name: str) -> Any:
     return None if str(value).lower() in ("", "~", "null", "false", "no", "off", "0") else value
 
 
-def _find_statistics(model: Path, settings: Path | None, normalized: bool, off_policy: bool) -> StatisticsPath:
+def _find_statistics(model: Path, settings: Path | None, normalized: bool | None) -> StatisticsPath:
     candidates = [(settings or model.with_suffix("")) / "vecnormalize.pkl"]
     if checkpoint := re.fullmatch(r"(.*)_(\d+_steps)", model.stem):
         # As CheckpointCallback names them.
@@ -128,7 +128,7 @@ def _find_statistics(model: Path, settings: Path | None, normalized: bool, off_p
             return path
     if normalized:
         problem = f"{model} was trained under VecNormalize, but {candidates[-1]} is missing."
-    elif off_policy and settings is None and (nearby := sorted(model.parent.glob("*[vV]ec*[nN]orm*.pkl"))):
+    elif normalized is None and settings is None and (nearby := sorted(model.parent.glob("*[vV]ec*[nN]orm*.pkl"))):
         problem = f"{nearby[0]} may or may not hold the VecNormalize statistics of {model}."
     else:
         return False
@@ -146,8 +146,8 @@ def _read_statistics(path: Path, trusted: bool) -> dict[Key, Statistics]:
         return statistics
 
 
-def _read_zip(path: Path, trusted: bool) -> tuple[BasePolicy, bool, bool]:
-    """:return: The policy, whether it was learned off-policy, and whether it shows signs of ``VecNormalize``."""
+def _read_zip(path: Path, trusted: bool) -> tuple[BasePolicy, bool | None]:
+    """:return: The policy, and whether it was trained on normalised observations: ``None`` if the zip cannot tell."""
     with _reading(path, "a model saved by SB3") as content, zipfile.ZipFile(io.BytesIO(content)) as archive:
         data = json.loads(archive.read("data"))
         policy = _build_policy(data, trusted)
@@ -162,9 +162,9 @@ def _read_zip(path: Path, trusted: bool) -> tuple[BasePolicy, bool, bool]:
         policy.load_state_dict(weights)
         if not all(parameter.isfinite().all() for parameter in policy.parameters()):
             raise ValueError("its weights are not finite")
-        last = [_attribute(data, name, trusted) for name in ("_last_obs", "_last_original_obs")]
-        off_policy = "buffer_size" in data
-        return policy, off_policy, shows_normalization(policy.observation_space, last[0], last[1], off_policy)
+        if shows_normalization(policy.observation_space, partial(_attribute, data, trusted=trusted)):
+            return policy, True
+        return policy, None if "buffer_size" in data and NORMALIZED not in data else False
 
 
 def _attribute(data: dict[str, Any], name: str, trusted: bool, ignore: tuple[str, ...] = ()) -> Any:

@@ -1,5 +1,6 @@
 """An SB3 or sb3-contrib model as a teacher."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
@@ -31,17 +31,28 @@ from sb3_advice.common.type_aliases import Observations
 
 History = dict[Key, list[np.ndarray]]
 
+#: The attribute that ``record_normalization`` sets.
+NORMALIZED = "trained_on_normalized_obs"
 
-def shows_normalization(space: spaces.Space, last: Any, last_original: Any, off_policy: bool) -> bool:
+
+def record_normalization(model: BaseAlgorithm) -> None:
+    """Note on a model that is about to learn, and so in its zip, whether it needs ``VecNormalize``'s statistics to act."""
+    vec_normalize = model.get_vec_normalize_env()
+    setattr(model, NORMALIZED, vec_normalize is not None and bool(vec_normalize.norm_obs))
+
+
+def shows_normalization(space: spaces.Space, attribute: Callable[[str], Any]) -> bool:
     """
-    SB3 does not record that a model was trained under ``VecNormalize``, but its last observations can show it.
+    Whether a model was trained on normalised observations. SB3 does not record it, but the last observations can show it.
 
     :param space: The model's observation space.
-    :param last: Its ``_last_obs``.
-    :param last_original: Its ``_last_original_obs``, which on-policy algorithms set only under ``VecNormalize``.
-    :param off_policy: These always set it. The sign is then that only the original lies within the space's bounds.
+    :param attribute: Gives the model's attribute of a name, or ``None``.
     """
-    if not off_policy:
+    if (recorded := attribute(NORMALIZED)) is not None:
+        return recorded
+    last, last_original = attribute("_last_obs"), attribute("_last_original_obs")
+    # On-policy algorithms keep an original only under VecNormalize. The others always do, so only the bounds can tell.
+    if attribute("buffer_size") is None:
         return last_original is not None
     if last is None or last_original is None:
         return False
@@ -70,9 +81,7 @@ class Agent(NamedTuple):
     @classmethod
     def from_model(cls, model: BaseAlgorithm) -> "Agent":
         env, vec_normalize = model.get_env(), model.get_vec_normalize_env()
-        if vec_normalize is None and shows_normalization(
-            model.observation_space, model._last_obs, model._last_original_obs, isinstance(model, OffPolicyAlgorithm)
-        ):
+        if vec_normalize is None and shows_normalization(model.observation_space, vars(model).get):
             raise ValueError(
                 "The teacher was trained under VecNormalize but has lost its statistics. Load it with "
                 "`env=VecNormalize.load(...)`, or pass `model.policy` if its observations were not normalised."
