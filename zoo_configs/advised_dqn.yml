@@ -1,5 +1,6 @@
 # Students: `sb3-advice train --algo advised_dqn --env CartPole-v1 -params teacher:logs/dqn/CartPole-v1_1`.
 # Any argument of AdvisedDQN may stand here. The learning values are those of dqn.yml, which credits RL Baselines3 Zoo.
+# They were tuned for one-step returns. A student takes 5 steps unless `n_steps` says otherwise.
 
 CartPole-v1:
   teacher: scripted

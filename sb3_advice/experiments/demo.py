@@ -84,7 +84,7 @@ def train_students(env_id: str, n_steps: int, n_seeds: int) -> pd.DataFrame:
     # Advised runs take longer, so they go first and the cores finish together.
     jobs = [(train_student, (env_id, n_steps, seed, advised)) for advised in (True, False) for seed in range(n_seeds)]
     curves = []
-    with closing(LocalWorkers(None)) as workers:
+    with closing(LocalWorkers(None, __name__)) as workers:
         for _, result in tqdm(workers.run(jobs), total=len(jobs), unit="run", smoothing=0):
             if isinstance(result, Failure):
                 raise RuntimeError(f"A run failed:\n{result.details}")

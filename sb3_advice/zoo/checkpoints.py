@@ -9,6 +9,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from sb3_advice.common.saving import atomic_write
 
 
+def _save_normalization(model: BaseAlgorithm, path: Path) -> None:
+    if (normalization := model.get_vec_normalize_env()) is not None:
+        with atomic_write(path) as file:
+            pickle.dump(normalization, file)
+
+
 def save_run(model: BaseAlgorithm, path: Path, env_name: str, with_replay_buffer: bool) -> None:
     """
     Save ``model`` and its normalisation, each file whole or not at all.
@@ -17,11 +23,8 @@ def save_run(model: BaseAlgorithm, path: Path, env_name: str, with_replay_buffer
     :param env_name: The name of the run's inner folder.
     :param with_replay_buffer: Whether to replace the run's one copy of the replay buffer too.
     """
-    normalization = model.get_vec_normalize_env()
-    if normalization is not None:
-        # First, because a model is of no use without it.
-        with atomic_write(path.parent / env_name / "vecnormalize.pkl") as file:
-            pickle.dump(normalization, file)
+    # First, because a model is of no use without it.
+    _save_normalization(model, path.parent / env_name / "vecnormalize.pkl")
     with atomic_write(path) as file:
         model.save(file)
     if with_replay_buffer and hasattr(model, "save_replay_buffer"):
@@ -48,6 +51,8 @@ class RunCheckpointCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         if self.n_calls % self.save_freq == 0:
+            # The run's one copy moves on. As a teacher, a checkpoint finds the statistics of its own time by this name.
+            _save_normalization(self.model, self.folder / f"rl_model_vecnormalize_{self.num_timesteps}_steps.pkl")
             path = self.folder / f"rl_model_{self.num_timesteps}_steps.zip"
             save_run(self.model, path, self.env_name, self.with_replay_buffer)
         return True

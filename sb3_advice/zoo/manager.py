@@ -18,9 +18,10 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_advice.advice.teachers import record_normalization
 from sb3_advice.zoo.checkpoints import RunCheckpointCallback, save_run
 from sb3_advice.zoo.registry import ALGORITHMS, CONFIG_DIR
-from sb3_advice.zoo.resume import check_changes, keep_exploration_schedule
+from sb3_advice.zoo.resume import check_changes, check_statistics, keep_exploration_schedule, pass_on_gamma
 from sb3_advice.zoo.runs import read_run
 from sb3_advice.zoo.settings import ZOO_SETTINGS, check_settings, with_numbers
 
@@ -46,6 +47,9 @@ class AdviceExperimentManager(ExperimentManager):
         return with_numbers(settings), OrderedDict(sorted(settings.items()))
 
     def _read_config(self) -> dict[str, Any]:
+        if self.trial_id == 0 and self.storage and self.study_name:
+            # The Zoo takes trial 0 for no trial, and would train on the file's values.
+            self.custom_hyperparams = self.load_trial(self.storage, self.study_name, 0) | (self.custom_hyperparams or {})
         try:
             return with_numbers(super().read_hyperparameters()[0])
         except (yaml.YAMLError, UnicodeError) as error:
@@ -78,12 +82,15 @@ class AdviceExperimentManager(ExperimentManager):
         return settings | ({"env_kwargs": self.env_kwargs} if "env_kwargs" in settings else {}) | given
 
     def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
-        check_settings(hyperparams, ALGOS[self.algo])
         if self.n_timesteps > 0:
             hyperparams.setdefault("n_timesteps", self.n_timesteps)
         for name in ("n_timesteps",) if self.continue_training else ("n_timesteps", "policy"):
             if hyperparams.get(name) is None:
                 raise ValueError(f"`{name}` is missing from the settings of {self.env_name.gym_id} in {self.config}.")
+        check_settings(hyperparams, ALGOS[self.algo])
+        unused = [name for name in ("budget", "rule", "threshold", "rule_kwargs") if name in hyperparams]
+        if unused and not self.continue_training and not hyperparams.keys() & {"teacher", "advice_file"}:
+            raise ValueError(f"`{unused[0]}` is set but `teacher` is not. Name one, or write teacher:None for no advice.")
         processed = super()._preprocess_hyperparams(hyperparams)
         # The Zoo gives a file's `env_kwargs` to the training environment alone, and evaluates on another task.
         self.eval_env_kwargs = self.eval_env_kwargs or self.env_kwargs
@@ -129,6 +136,9 @@ class AdviceExperimentManager(ExperimentManager):
             changes["action_noise"] = hyperparams.get("action_noise")
         # The Zoo deletes `policy` without looking.
         model = super()._load_pretrained_agent({"policy": None, **changes}, env)
+        check_statistics(model, Path(self.trained_agent).parent / self.env_name / "vecnormalize.pkl")
+        if "gamma" in changes:
+            pass_on_gamma(model)
         if not self._length_was_given and model.num_timesteps < model._total_timesteps:
             self.n_timesteps = model._total_timesteps - model.num_timesteps
         if self.algo not in ALGORITHMS:
@@ -143,6 +153,7 @@ class AdviceExperimentManager(ExperimentManager):
         return model
 
     def learn(self, model: BaseAlgorithm) -> None:
+        record_normalization(model)
         start, failures = model.num_timesteps, []
 
         def learn(n_timesteps: int, **kwargs: Any) -> None:

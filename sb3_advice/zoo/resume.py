@@ -1,9 +1,14 @@
 """What may change when a run is resumed, and what must not."""
 
 from collections.abc import Collection
+from pathlib import Path
+from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.utils import LinearSchedule
+
+from sb3_advice.advice.teachers.model import NORMALIZED
 
 #: The saved networks, or the saved class of the replay buffer, depend on these.
 _BUILT_IN = ("policy", "policy_kwargs", "uncertainty", "n_members", "normalize", "frame_stack", "n_steps")
@@ -18,6 +23,18 @@ def check_changes(names: Collection[str], has_replay_buffer: bool) -> None:
             raise ValueError(f"`{name}` cannot change in a resumed run. Leave it out of -params, or start a new run.")
         if name in _IN_REPLAY_BUFFER and has_replay_buffer:
             raise ValueError(f"`{name}` cannot change under a saved replay buffer. Leave it out, or move replay_buffer.pkl.")
+
+
+def check_statistics(model: BaseAlgorithm, path: Path) -> None:
+    """Without the file, the Zoo would go on with new statistics or with none."""
+    if getattr(model, NORMALIZED, False) and not path.is_file():
+        raise ValueError(f"The agent was trained under VecNormalize, but its statistics are not in {path}.")
+
+
+def pass_on_gamma(model: Any) -> None:
+    """An n-step buffer discounts by a gamma of its own: the one that it was saved with."""
+    if isinstance(getattr(model, "replay_buffer", None), NStepReplayBuffer):
+        model.replay_buffer.gamma = model.replay_buffer_kwargs["gamma"] = model.gamma
 
 
 def keep_exploration_schedule(model: BaseAlgorithm, n_more_timesteps: int) -> None:

@@ -3,17 +3,32 @@
 import argparse
 import inspect
 import re
+import types
+import typing
+from functools import cache
 from typing import Any
 
 from rl_zoo3.utils import StoreDict
 
 from sb3_advice.common.checks import check_name
 
-#: The settings that the Zoo acts on itself. All others go to the algorithm.
-ZOO_SETTINGS = (
-    *("n_timesteps", "n_envs", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper"),
-    *("env_kwargs", "monitor_kwargs", "callback", "noise_type", "noise_std"),
-)
+#: The settings that the Zoo acts on itself, and their types. All others go to the algorithm.
+ZOO_SETTINGS: dict[str, Any] = {
+    "n_timesteps": int,
+    "n_envs": int,
+    "frame_stack": int | None,
+    "normalize": bool | dict | None,
+    "env_kwargs": dict,
+    "monitor_kwargs": dict,
+    "noise_type": str,
+    "noise_std": float,
+    "env_wrapper": Any,
+    "vec_env_wrapper": Any,
+    "callback": Any,
+}
+#: The Zoo evaluates text that is given for these.
+_EVALUATED = ("normalize", "monitor_kwargs", "policy_kwargs", "replay_buffer_class", "replay_buffer_kwargs")
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 #: The algorithm's arguments that the Zoo fills from its own flags.
 _FLAGS = {"env": "--env", "seed": "--seed", "verbose": "--verbose", "device": "--device", "tensorboard_log": "-tb"}
 
@@ -21,6 +36,16 @@ _FLAGS = {"env": "--env", "seed": "--seed", "verbose": "--verbose", "device": "-
 _SCIENTIFIC = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 _CONSTANTS = {"none": None, "null": None, "true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _CALL_OR_CONTAINER = re.compile(r"[\w.]*[(\[{]")
+_TYPE_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    dict: "a mapping",
+    list: "a list",
+    tuple: "a list",
+    types.NoneType: "null",
+}
 
 
 def _whole_as_int(value: Any) -> Any:
@@ -42,10 +67,35 @@ def with_numbers(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: _whole_as_int(_from_text(value)) for key, value in settings.items()}
 
 
+@cache
+def constructor_parameters(cls: type) -> dict[str, inspect.Parameter]:
+    """:return: The arguments of ``cls``, with those that it passes on to its parent."""
+    named: dict[str, inspect.Parameter] = {}
+    for constructor in (vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)):
+        own = list(inspect.signature(constructor).parameters.values())[1:]
+        named = {p.name: p for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)} | named
+        if own and own[-1].kind is not inspect.Parameter.VAR_KEYWORD:
+            break
+    return named
+
+
+def check_type(name: str, value: Any, annotation: Any) -> None:
+    """Refuse plain data that ``annotation`` does not allow. Other objects are left to the constructor."""
+    if name in _SCHEDULES and isinstance(value, str) and re.fullmatch(r"lin_[\d.]+([eE][-+]?\d+)?", value):
+        return
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    options = [typing.get_origin(option) or option for option in (typing.get_args(annotation) if is_union else [annotation])]
+    allowed = [option for option in options if option in _TYPE_NAMES]
+    kind = type(_whole_as_int(value))
+    fits = any(kind is option or (kind, option) in ((int, float), (list, tuple)) for option in allowed)
+    if allowed and kind in _TYPE_NAMES and not fits:
+        raise ValueError(f"`{name}` must be {' or '.join(_TYPE_NAMES[option] for option in allowed)}, not {value!r}.")
+
+
 def check_settings(settings: dict[str, Any], algorithm: type) -> None:
     """Refuse settings that ``algorithm`` would fail on later, such as a misspelt name or text in place of a number."""
-    parameters = dict(inspect.signature(algorithm).parameters)
-    takes_anything = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    parameters = constructor_parameters(algorithm)
+    annotations = {name: parameter.annotation for name, parameter in parameters.items() if name not in _FLAGS} | ZOO_SETTINGS
     if settings.get("normalize") and settings.get("frame_stack") and "buffer_size" in parameters:
         stack = {"stable_baselines3.common.vec_env.VecFrameStack": {"n_stack": settings["frame_stack"]}}
         raise ValueError(
@@ -55,12 +105,9 @@ def check_settings(settings: dict[str, Any], algorithm: type) -> None:
     for name, value in settings.items():
         if name in _FLAGS:
             raise ValueError(f"Set `{name}` with {_FLAGS[name]}, not as a hyperparameter.")
-        if not takes_anything:
-            check_name("hyperparameter", name, [key for key in [*ZOO_SETTINGS, *parameters] if key not in _FLAGS])
-        if name in parameters and isinstance(value, str | None) and not str(value).startswith("lin_"):
-            default, annotation = parameters[name].default, str(parameters[name].annotation)
-            if isinstance(default, int | float) and ("None" if value is None else "str") not in annotation:
-                raise ValueError(f"`{name}` takes a value such as {default!r}, not {value!r}.")
+        check_name("hyperparameter", name, annotations)
+        if not (name in _EVALUATED and isinstance(value, str)):
+            check_type(name, value, annotations[name])
 
 
 class StoreSettings(StoreDict):

@@ -9,7 +9,7 @@ import pytest
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
 
-from sb3_advice import load_teacher
+from sb3_advice import AdvisedDQN, load_teacher
 from sb3_advice.experiments.sweep import jobs
 from sb3_advice.experiments.sweep.evaluation import OneEpisodeVecEnv, mean_return
 from sb3_advice.experiments.sweep.store import load_results
@@ -63,6 +63,23 @@ def test_a_run_is_redone_and_kept_when_a_default_has_moved(write_sweep, sweep, o
     sweep(path)
     assert json.loads(file.read_text())["defaults"]["gamma"] == gamma
     assert [json.loads(old.read_text()) for old in out.glob("superseded/*")] == [record]
+
+
+def test_a_filter_leaves_no_outdated_seed_beside_a_new_one(write_sweep, sweep, out):
+    path = write_sweep("a: {seeds: 2}")
+    sweep(path)
+    for file in out.glob("runs/*/*"):
+        file.write_text(file.read_text().replace('"gamma":0.99', '"gamma":0.1'))
+    sweep(path, "--seed", "1")
+    assert set(load_results(out)["seed"]) == {1} and len(list(out.glob("superseded/*"))) == 2
+
+
+def test_a_student_teaches_and_a_grid_may_mix_types(write_sweep, sweep, out, tmp_path):
+    AdvisedDQN("MlpPolicy", "CartPole-v1", teacher="scripted", budget=20, seed=0).learn(120).save(tmp_path / "student")
+    grid = "{reuse: [true, air], n_steps: [null, 1]}"
+    assert sweep(write_sweep(f"a: {{seeds: 1, teacher: student.zip, grid: {grid}}}")) == 0
+    table = load_results(out).groupby("key", sort=False).last()
+    assert table["grid.reuse"].tolist() == [True, True, "air", "air"] and (table["calls"] == 15).all()
 
 
 def test_a_teacher_is_trained_once_and_the_folder_can_move(write_sweep, sweep, out, tmp_path, capsys):

@@ -8,7 +8,7 @@ from sb3_advice.experiments import demo
 
 
 class InProcessWorkers:
-    def __init__(self, n_workers):
+    def __init__(self, n_workers, module):
         pass
 
     def run(self, jobs):

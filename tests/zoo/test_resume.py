@@ -1,10 +1,11 @@
 import pickle
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from sb3_advice import AdvisedDQN
+from sb3_advice import AdvisedDQN, load_teacher
 
 RUN = "logs/advised_dqn/CartPole-v1_1"
 RESUME = f"-i {RUN}/CartPole-v1.zip"
@@ -116,3 +117,22 @@ def test_changes_that_cannot_apply_are_refused(train, capsys):
         assert train(f"{RESUME} {flags}") == 2
         assert message in capsys.readouterr().err
     assert list(Path("logs").glob("*/*")) == [Path(RUN)]
+
+
+@pytest.mark.parametrize("algo", ["dqn", "advised_dqn"])
+def test_a_new_gamma_reaches_a_saved_n_step_buffer(train, load, algo):
+    train("-n 30 -params n_steps:3 --save-replay-buffer", algo)
+    assert train(f"-i logs/{algo}/CartPole-v1_1/CartPole-v1.zip -n 10 -params gamma:0.5 --save-replay-buffer", algo) == 0
+    assert unpickle(f"logs/{algo}/CartPole-v1_2/replay_buffer.pkl").gamma == load(2, algo).replay_buffer.gamma == 0.5
+
+
+def test_a_normalised_agent_is_used_only_with_its_own_statistics(train, capsys):
+    train("-params normalize:True --save-freq 50")
+    env = gym.make("CartPole-v1")
+    early, late = (load_teacher(f"{RUN}/rl_model_{n}_steps.zip", env).agent.statistics[None].mean for n in (50, 200))
+    assert (early != late).all()
+
+    Path(RUN, "CartPole-v1.zip").rename("lone.zip")
+    for flags in ("-i lone.zip", "-params teacher:lone.zip"):
+        assert train(flags) == 2
+        assert "trained under VecNormalize" in capsys.readouterr().err

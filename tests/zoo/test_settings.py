@@ -2,13 +2,14 @@ import argparse
 from pathlib import Path
 
 import pytest
+import rl_zoo3
 import torch as th
 import yaml
 from rl_zoo3 import ALGOS
 
 from sb3_advice import zoo
 from sb3_advice.zoo.manager import AdviceExperimentManager
-from sb3_advice.zoo.settings import StoreSettings, check_settings
+from sb3_advice.zoo.settings import StoreSettings, check_settings, with_numbers
 
 TASKS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
 
@@ -63,6 +64,11 @@ def test_scientific_notation_is_a_number(train, load):
         ("-params policy:None", "`policy` is missing"),
         ("-params env_wrapper:nowhere.Wrapper", "nowhere"),
         ("-params learning_rate:fast", "`learning_rate`"),
+        ("-params n_steps:five", "`n_steps` must be a whole number or null"),
+        ("-params batch_size:1.5", "`batch_size` must be a whole number"),
+        ("-params n_envs:two", "`n_envs`"),
+        ("-params teacher:scripted reuse:aire", "'air'"),
+        ("-params budget:500", "`teacher` is not"),
         ("-params seed:1", "--seed"),
         ("-params teacher:scripted budget:-1", "`budget`"),
         ("-params teacher:logs/dqn/CartPole-v1_7 --progress", "CartPole-v1_7"),
@@ -103,6 +109,19 @@ def test_every_shipped_entry_suits_its_algorithm(path):
     assert "default" in entries
     for settings in entries.values():
         check_settings(settings, ALGOS[path.stem])
+
+
+def test_the_zoos_own_files_pass_the_checks():
+    paths = [path for path in Path(rl_zoo3.__file__).parent.glob("hyperparams/*.yml") if path.stem in ALGOS]
+    assert paths
+    for path in paths:
+        for settings in yaml.safe_load(path.read_text()).values():
+            check_settings(with_numbers(settings), ALGOS[path.stem])
+
+
+def test_null_and_text_stand_where_the_student_takes_them(train, load):
+    assert train("-n 30 -params n_steps:None teacher:scripted reuse:air") == 0
+    assert (load().n_steps, load().reuse) == (5, "air")
 
 
 @pytest.mark.parametrize("env_id", TASKS)

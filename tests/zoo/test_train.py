@@ -85,8 +85,9 @@ def test_optimize_then_train_a_trial(train, load):
     study = "--storage study.log --study-name s"
     assert train(f"{OPTIMIZE} {study} -params teacher:scripted uncertainty:dropout") == 0
     assert trial_states() == ["COMPLETE", "COMPLETE"]
-    assert train(f"{study} --trial-id 1 -n 10") == 0
-    assert load().policy_kwargs["net_arch"] != [8]
+    for trial in (0, 1):
+        assert train(f"{study} --trial-id {trial} -n 10") == 0
+        assert load(trial + 1).policy_kwargs["net_arch"] != [8]
 
 
 def test_a_diverged_trial_is_pruned(train, monkeypatch):

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from sb3_advice.advice.teachers.scripted import NAMES
 from sb3_advice.common.checks import check_count, check_name, check_number
 from sb3_advice.experiments.sweep.file import Entry, Settings, read_sweep, whole_numbers
 from sb3_advice.experiments.sweep.settings import advice_keys, resolve_hyperparams, takes_advice
@@ -124,8 +125,10 @@ def _is_about_advice(key: str) -> bool:
 
 def _teacher(teacher: Any, env: str, student: Settings, digests: dict[Path, str]) -> Settings:
     if isinstance(teacher, str):
+        # `load_teacher` would also open a file of this name, whose weights the run's key would then not cover.
+        check_name("built-in teacher (a file needs ./ before its name)", teacher, NAMES)
         return {"name": teacher}
-    if not isinstance(teacher, dict) or not ("algo" in teacher or list(teacher) == ["path"]):
+    if not isinstance(teacher, dict) or not ("algo" in teacher or (list(teacher) == ["path"] and teacher["path"])):
         raise ValueError(f"`teacher` must be a name, a path, null or a mapping such as {{algo: dqn}}, not {teacher!r}.")
     if "algo" not in teacher:
         if teacher["path"] not in digests:

@@ -90,7 +90,7 @@ class Sweep:
     def missing(self) -> list[Run]:
         """:return: The selected runs that are still to do. Two conditions with the same settings share one."""
         runs = {(run.cell.key, run.seed): run for run in self.runs}.values()
-        return [run for run in runs if not self._path(run).is_file() or self._is_outdated(run)]
+        return [run for run in runs if not self._path(run).is_file() or self._is_outdated(run.cell, self._path(run))]
 
     def missing_teachers(self, runs: list[Run]) -> list[Cell]:
         """:return: A cell for each teacher that ``runs`` need and the folder lacks."""
@@ -123,10 +123,13 @@ class Sweep:
             save_teacher(self._teacher_folder(cells[index]), files, record)
 
     def _run_students(self, workers: Workers, device: str, packages: Sequence[str]) -> None:
+        # Of every seed, whatever the filters, or a report would average old runs with new ones.
+        for key, cell in {run.cell.key: run.cell for run in self.missing()}.items():
+            for path in self.store.run_paths(cell.env, key):
+                if self._is_outdated(cell, path):
+                    self.store.supersede(path)
         runs = []
         for run in self.missing():
-            if self._path(run).is_file():
-                self.store.supersede(self._path(run))
             if run.cell.recipe and self._teacher_record(run.cell) is None:
                 self.failures.append(f"{run.cell.label}, seed {run.seed}: its teacher failed.")
             else:
@@ -157,13 +160,13 @@ class Sweep:
         cells = [{name: getattr(cell, name) for name in fields} for cell in self.cells]
         write_json(self.store.manifest_path(self.path.stem), {"cells": cells})
 
-    def _is_outdated(self, run: Run) -> bool:
+    def _is_outdated(self, cell: Cell, path: Path) -> bool:
         """The key covers what the files state. A run also rests on constructors' defaults and a teacher's weights."""
-        record = read_json(self._path(run))
-        now = unstated_defaults(run.cell.settings)
+        record = read_json(path)
+        now = unstated_defaults(cell.settings)
         if any(now.get(name, value) != value for name, value in record["defaults"].items()):
             return True
-        return self._teacher_weights(run.cell) not in (None, record["teacher_weights"])
+        return self._teacher_weights(cell) not in (None, record["teacher_weights"])
 
     def _path(self, run: Run) -> Path:
         return self.store.run_path(run.cell.env, run.cell.key, run.seed)

@@ -3,9 +3,6 @@
 import argparse
 import inspect
 import io
-import re
-import types
-import typing
 from collections.abc import Collection
 from contextlib import redirect_stdout
 from functools import lru_cache
@@ -13,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import torch as th
-import yaml
 from rl_zoo3 import ALGOS
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -21,48 +17,20 @@ from sb3_advice import AdviceCallback
 from sb3_advice.common.checks import check_count, check_name, check_number
 from sb3_advice.experiments.sweep.file import Settings, whole_numbers
 from sb3_advice.zoo.manager import AdviceExperimentManager
+from sb3_advice.zoo.settings import ZOO_SETTINGS, check_type, constructor_parameters
 
-#: What the Zoo's manager takes from a hyperparameter file for itself.
-ZOO_KEYS: dict[str, Any] = {
-    "n_timesteps": int,
-    "n_envs": int,
-    "frame_stack": int | None,
-    "normalize": bool | dict,
-    "env_kwargs": dict,
-    "monitor_kwargs": dict,
-    "noise_type": str,
-    "noise_std": float,
-}
 #: The Zoo imports and calls what these name, so only its own files may set them.
 CODE_KEYS = ("callback", "env_wrapper", "vec_env_wrapper", "replay_buffer_class", "rollout_buffer_class")
 #: Arguments that the sweep fills in itself, or that runs cannot share.
 RESERVED_KEYS = ("env", "seed", "verbose", "device", "tensorboard_log", "_init_setup_model", "advice_file", "teacher")
 #: The classes that ``policy_kwargs`` may name.
 NAMED_CLASSES = {"activation_fn": th.nn.modules.activation, "optimizer_class": th.optim}
-SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
-
-_TYPE_NAMES = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "text",
-    dict: "a mapping",
-    list: "a list",
-    tuple: "a list",
-    types.NoneType: "null",
-}
 
 
 @lru_cache
 def parameters(cls: type) -> dict[str, inspect.Parameter]:
-    """:return: The arguments of ``cls`` that a sweep may set, with those that it passes on to its parent."""
-    named: dict[str, inspect.Parameter] = {}
-    for constructor in (vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)):
-        own = list(inspect.signature(constructor).parameters.values())[1:]
-        named = {p.name: p for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)} | named
-        if own[-1:] and own[-1].kind is not inspect.Parameter.VAR_KEYWORD:
-            break
-    return {name: parameter for name, parameter in named.items() if name not in RESERVED_KEYS}
+    """:return: The arguments of ``cls`` that a sweep may set."""
+    return {name: parameter for name, parameter in constructor_parameters(cls).items() if name not in RESERVED_KEYS}
 
 
 def advice_keys() -> Collection[str]:
@@ -93,11 +61,13 @@ def resolve_hyperparams(algo: str, env: str, stated: Settings, other_keys: Colle
     """
     check_name("algo", algo, ALGOS)
     overrides = {key: value for key, value in stated.items() if key != "conf_file"}
-    annotations = {name: parameter.annotation for name, parameter in parameters(ALGOS[algo]).items()} | ZOO_KEYS
+    annotations = {name: parameter.annotation for name, parameter in parameters(ALGOS[algo]).items()} | ZOO_SETTINGS
     for key, value in overrides.items():
         if key in CODE_KEYS or (key == "policy" and "." in str(value)):
             raise ValueError(f"`{key}` names code, and a sweep file is data: set it in a Zoo file and give `conf_file`.")
         check_name(f"key for {algo}", key, [*other_keys, "conf_file", *annotations])
+        if key not in annotations:
+            raise ValueError(f"`{key}` belongs directly in a condition.")
         _check_value(key, value, annotations[key])
     from_file = {} if stated.get("conf_file", "") is None else _read_zoo_file(algo, env, stated.get("conf_file"))
     hyperparams = whole_numbers(from_file | overrides)
@@ -123,10 +93,7 @@ def with_classes(policy_kwargs: Settings) -> Settings:
 @lru_cache
 def _cached_zoo_file(algo: str, env: str, config: str | None, _modified: int) -> Settings:
     with redirect_stdout(io.StringIO()):
-        try:
-            return AdviceExperimentManager(argparse.Namespace(), algo, env, "", config=config).read_hyperparameters()[0]
-        except yaml.YAMLError as error:
-            raise ValueError(f"Cannot read {config}: {' '.join(str(error).split())}") from None
+        return AdviceExperimentManager(argparse.Namespace(), algo, env, "", config=config).read_hyperparameters()[0]
 
 
 def _read_zoo_file(algo: str, env: str, conf_file: Path | None) -> Settings:
@@ -138,18 +105,12 @@ def _read_zoo_file(algo: str, env: str, conf_file: Path | None) -> Settings:
 
 
 def _check_value(key: str, value: Any, annotation: Any) -> None:
-    if key in SCHEDULE_KEYS and isinstance(value, str) and re.fullmatch(r"lin_[\d.]+([eE][-+]?\d+)?", value):
-        return
-    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-    options = [typing.get_origin(option) or option for option in (typing.get_args(annotation) if is_union else [annotation])]
-    allowed = [option for option in options if option in _TYPE_NAMES]
-    if not allowed:
-        return
-    kind = type(whole_numbers(value))
-    if not any(kind is option or (kind, option) in ((int, float), (list, tuple)) for option in allowed):
-        hint = " Nothing in a sweep file is evaluated." if dict in allowed and kind is str else ""
-        raise ValueError(f"`{key}` must be {' or '.join(_TYPE_NAMES[option] for option in allowed)}, not {value!r}.{hint}")
-    if kind is float:
+    try:
+        check_type(key, value, annotation)
+    except ValueError as error:
+        is_code = isinstance(value, str) and "(" in value
+        raise ValueError(f"{error}{' Nothing in a sweep file is evaluated.' if is_code else ''}") from None
+    if isinstance(value, float):
         check_number(key, value)
 
 

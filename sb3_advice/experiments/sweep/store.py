@@ -50,6 +50,10 @@ class Store:
     def run_path(self, env: str, key: str, seed: int) -> Path:
         return self.folder / "runs" / file_name(env) / f"{key}-{seed}.json"
 
+    def run_paths(self, env: str, key: str) -> list[Path]:
+        """:return: The finished runs of a cell, of any seed."""
+        return list(self.run_path(env, key, 0).parent.glob(f"{key}-*.json"))
+
     def failure_path(self, name: str) -> Path:
         return self.folder / "failures" / f"{name}.txt"
 

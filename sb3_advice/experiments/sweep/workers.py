@@ -36,9 +36,14 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class LocalWorkers:
-    """One process per job. In a pool, a worker that crashes or runs out of memory takes the other jobs with it."""
+    """
+    One process per job. In a pool, a worker that crashes or runs out of memory takes the other jobs with it.
 
-    def __init__(self, n_workers: int | None) -> None:
+    :param n_workers: Jobs at a time. By default, one per core.
+    :param module: Where the jobs' functions are.
+    """
+
+    def __init__(self, n_workers: int | None, module: str = "sb3_advice.experiments.sweep.jobs") -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.n_workers = n_workers or cores
         self.running: dict[Any, tuple[int, Any]] = {}
@@ -48,7 +53,7 @@ class LocalWorkers:
             from multiprocessing import forkserver
 
             # Imported once, while the caller plans, so that a job starts in milliseconds. Optimisers need `_dynamo`.
-            forkserver.set_forkserver_preload(["sb3_advice.experiments.sweep.jobs", "torch._dynamo"])
+            forkserver.set_forkserver_preload([module, "torch._dynamo"])
             forkserver.ensure_running()
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
