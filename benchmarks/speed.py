@@ -79,6 +79,7 @@ CASES = {
     "256 x 256, VecNormalize": Case([256, 256], 250, normalize=True, with_sbx=False),
     "64 x 64, 5-step returns": Case([64, 64], 400, settings={"n_steps": 5}, with_sbx=False),
     "64 x 64, Tanh": Case([64, 64], 300, activation_fn=th.nn.Tanh, with_sbx=False),
+    "64 x 64, ELU (autograd)": Case([64, 64], 300, activation_fn=th.nn.ELU, with_sbx=False),
     "CNN, 84 x 84": Case(
         [], 40, env="pixels", settings={"batch_size": 32, "train_freq": 4, "buffer_size": 10_000}, with_sbx=False
     ),

@@ -98,8 +98,8 @@ class AdviceStore:
 
 def _read(path: Path) -> dict[str, np.ndarray]:
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
-            arrays = dict(file)
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
         version = int(arrays.pop("format_version"))
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, KeyError) as error:
         raise ValueError(f"{path} is damaged, or is not an advice file: {error!r}") from error

@@ -188,7 +188,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
                 check_finite("observation", info["terminal_observation"], self.num_timesteps)
 
         ended = self.episodes.step(self._last_obs, raw_reward, dones)
-        self._n_just_ended = np.count_nonzero(dones) if ended else 0
+        self._n_just_ended = int(dones.sum()) if ended else 0
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         for episode in ended:
             self._on_episode_end(episode)

@@ -1,4 +1,4 @@
-"""A ReLU perceptron run by hand, on the CPU, where autograd's bookkeeping would cost more than the arithmetic."""
+"""A ReLU or tanh perceptron run by hand, on the CPU, where autograd's bookkeeping would cost more than the arithmetic."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -17,7 +17,7 @@ from sb3_advice.common.type_aliases import Loss
 
 #: Picking out a layer's live units pays from this many weights, and up to this share of live units.
 MIN_SPARSE_WEIGHTS = 160 * 160
-MAX_SPARSE_SHARE = 0.75
+MAX_SPARSE_SHARE = 0.85
 #: NumPy's ``maximum`` is four times as fast against an array of zeros as against 0. Larger arrays are not worth keeping.
 MAX_ZEROS = 2**18
 
@@ -29,37 +29,46 @@ def _filled(shape: tuple[int, ...], value: float) -> np.ndarray:
     return np.full(shape, value, dtype=np.float32)
 
 
+def _relu(hidden: np.ndarray) -> np.ndarray:
+    return np.maximum(hidden, _filled(hidden.shape, 0) if hidden.size <= MAX_ZEROS else 0, out=hidden)
+
+
+#: Each activation, in place, and its slope as a function of its output.
+ACTIVATIONS: dict[type[nn.Module], tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]] = {
+    nn.ReLU: (_relu, lambda output: output > 0),
+    nn.Tanh: (lambda hidden: np.tanh(hidden, out=hidden), lambda output: 1 - output * output),
+}
+
+
 class _Views(NamedTuple):
     """
     Some members' parameters. One member's are plain matrices, whose ``dot`` has half the overhead of ``matmul``.
 
-    :param index: Takes these members out of a stacked array.
+    :param members: Takes these members out of a stacked array.
     :param layers: Each layer's transposed weight, and its bias.
     """
 
-    index: int | slice
+    members: int | slice
     product: Callable[..., np.ndarray]
     layers: list[tuple[np.ndarray, np.ndarray]]
 
     @classmethod
     def of(cls, arrays: list[np.ndarray], n_members: int) -> "_Views":
-        index = 0 if n_members == 1 else slice(n_members)
-        layers = [(weight[index].mT, bias[index]) for weight, bias in zip(arrays[::2], arrays[1::2], strict=True)]
-        return cls(index, np.ndarray.dot if n_members == 1 else np.matmul, layers)
+        members = 0 if n_members == 1 else slice(n_members)
+        layers = [(weight[members].mT, bias[members]) for weight, bias in zip(arrays[::2], arrays[1::2], strict=True)]
+        return cls(members, np.ndarray.dot if n_members == 1 else np.matmul, layers)
 
-    def forward(self, inputs: np.ndarray, mask: np.ndarray | None) -> list[np.ndarray]:
-        """:return: Each layer's input, and then the output."""
-        index, product, (*hidden_layers, (last_weight, last_bias)) = self
-        trace = [inputs[index]]
+    def forward(self, inputs: np.ndarray, mask: np.ndarray | None, activation: Callable[..., np.ndarray]) -> list[np.ndarray]:
+        """:return: Each layer's input, before any mask, and then the output."""
+        members, product, (*hidden_layers, (last_weight, last_bias)) = self
+        trace = [inputs[members]]
         for weight, bias in hidden_layers:
             hidden = product(trace[-1], weight)
             hidden += bias
-            trace.append(np.maximum(hidden, _filled(hidden.shape, 0) if hidden.size <= MAX_ZEROS else 0, out=hidden))
-        if mask is not None:
-            trace[-1] = trace[-1] * mask[..., index, :, :]
-        outputs = product(trace[-1], last_weight)
+            trace.append(activation(hidden))
+        outputs = product(trace[-1] if mask is None else trace[-1] * mask[..., members, :, :], last_weight)
         outputs += last_bias
-        trace.append(outputs[..., None, :, :] if index == 0 else outputs)
+        trace.append(outputs[..., None, :, :] if members == 0 else outputs)
         return trace
 
 
@@ -85,7 +94,7 @@ def _carry_back_live(
 
 class FusedRunner(Runner):
     """
-    Runs a ReLU perceptron on NumPy views of its parameters, with no autograd graph.
+    Runs a perceptron on NumPy views of its parameters, with no autograd graph.
 
     :param mlp: One that ``supports`` accepts. It stays an ordinary module, whose parameters this runner shares.
     :param optimizer: Not needed to predict.
@@ -94,6 +103,7 @@ class FusedRunner(Runner):
     def __init__(self, mlp: StackedMlp, optimizer: th.optim.Optimizer | None = None) -> None:
         self.optimizer = optimizer
         parameters = list(mlp.parameters())
+        self._activation, self._slope = ACTIVATIONS[mlp.activation_fn]
         self.n_members = len(parameters[0])
         if optimizer is not None:
             self.adam = FlatAdam(optimizer)
@@ -108,7 +118,7 @@ class FusedRunner(Runner):
     def supports(mlp: StackedMlp, optimizer: th.optim.Optimizer | None = None) -> bool:
         parameters = list(mlp.parameters())
         return (
-            all(type(activation) is nn.ReLU for activation in mlp.activations)
+            mlp.activation_fn in ACTIVATIONS
             and all(parameter.is_cpu and parameter.dtype == th.float32 for parameter in parameters)
             and (optimizer is None or FlatAdam.supports(optimizer, parameters))
         )
@@ -126,17 +136,18 @@ class FusedRunner(Runner):
         )
 
     def predict(self, inputs: np.ndarray, mask: np.ndarray | None = None, n_members: int | None = None) -> np.ndarray:
-        return self._views[n_members or self.n_members].forward(inputs, mask)[-1]
+        return self._views[n_members or self.n_members].forward(inputs, mask, self._activation)[-1]
 
     def update(
         self, inputs: np.ndarray, loss_fn: Loss, mask: np.ndarray | None = None, max_grad_norm: float | None = None
     ) -> float:
-        index, product, layers = views = self._views[self.n_members]
-        trace = views.forward(inputs, mask)
+        members, product, layers = views = self._views[self.n_members]
+        trace = views.forward(inputs, mask, self._activation)
         loss, gradient = loss_fn(trace.pop())
-        gradient, ones, live = gradient[index], _filled((1, inputs.shape[1]), 1), None
+        gradient, ones, live = gradient[members], _filled((1, inputs.shape[1]), 1), None
         for depth in range(len(layers) - 1, -1, -1):
-            layer_input, weight = trace[depth], layers[depth][0].mT
+            layer_mask = mask[members] if mask is not None and depth == len(layers) - 1 else None
+            layer_input, weight = trace[depth] if layer_mask is None else trace[depth] * layer_mask, layers[depth][0].mT
             transposed_gradient, bias_gradient = self._gradients.layers[depth]
             product(ones, gradient, out=bias_gradient)
             if live is not None and np.count_nonzero(live) <= MAX_SPARSE_SHARE * live.size:
@@ -146,12 +157,12 @@ class FusedRunner(Runner):
                 if depth == 0:
                     break
                 gradient = product(gradient, weight)
-            active = layer_input > 0
-            gradient *= active
-            if mask is not None and depth == len(layers) - 1:
-                gradient *= mask[index]
+            slope = self._slope(trace[depth])
+            gradient *= slope
+            if layer_mask is not None:
+                gradient *= layer_mask
             is_wide = depth > 1 and layer_input.shape[-1] * trace[depth - 1].shape[-1] >= MIN_SPARSE_WEIGHTS
-            live = active.any(axis=-2) if is_wide else None
+            live = np.logical_or.reduce(slope, axis=-2) if is_wide else None
         self.adam.step(max_grad_norm)
         return loss
 

@@ -23,12 +23,13 @@ class StackedLinear(nn.Module):
         self.bias = nn.Parameter(th.empty(n_members, 1, out_features).uniform_(-bound, bound))
 
     def forward(self, inputs: th.Tensor, n_members: int | None = None) -> th.Tensor:
-        weight, bias = self.weight, self.bias
-        if n_members is not None:
+        weight: th.Tensor = self.weight
+        bias: th.Tensor = self.bias
+        if n_members not in (None, len(weight)):
             weight, bias = weight[:n_members], bias[:n_members]
-        if inputs.dim() > 3:
+        if inputs.shape[:-2] != weight.shape[:1]:
             return inputs @ weight.mT + bias
-        return th.baddbmm(bias, inputs.expand(len(weight), -1, -1), weight.mT)
+        return th.baddbmm(bias, inputs, weight.mT)
 
     def extra_repr(self) -> str:
         return "n_members={}, out_features={}, in_features={}".format(*self.weight.shape)
@@ -49,6 +50,7 @@ class StackedMlp(nn.Module):
     ) -> None:
         super().__init__()
         self.sizes = list(sizes)
+        self.activation_fn = activation_fn
         self.layers = nn.ModuleList(StackedLinear(n_members, *shape, relu_gain) for shape in pairwise(sizes))
         self.activations = nn.ModuleList(activation_fn() for _ in sizes[2:])
 
@@ -61,9 +63,7 @@ class StackedMlp(nn.Module):
         """
         *hidden_layers, last_layer = self.layers
         for layer, activation in zip(hidden_layers, self.activations, strict=True):
-            hidden = layer(inputs, n_members)
-            # Activations such as PReLU and GLU expect (batch, features).
-            inputs = activation(hidden.flatten(0, 1)).view_as(hidden)
+            inputs = activation(layer(inputs, n_members))
         return last_layer(inputs if mask is None else inputs * mask, n_members)
 
 

@@ -57,6 +57,8 @@ class StackedQNetwork(QNetwork):
     def member_outputs(self, obs: PyTorchObs, mask: th.Tensor | None = None, n_members: int | None = None) -> th.Tensor:
         """``StackedMlp.forward`` for observations, whose axes start with ``(members, batch)`` or ``(1, batch)``."""
         extractors = self.features_extractors[:n_members]
+        if len(extractors) == 1:
+            return self.mlp(self.extract_features(select(obs, 0), extractors[0])[None], mask, n_members)
         obs = map_arrays(lambda tensor: tensor.expand(len(extractors), *tensor.shape[1:]), obs)
         features = [self.extract_features(select(obs, member), extractor) for member, extractor in enumerate(extractors)]
         return self.mlp(th.stack(features), mask, n_members)

@@ -80,7 +80,9 @@ def check_against_plain_updates(model, monkeypatch):
 @pytest.mark.parametrize("uncertainty", [None, *HEADS])
 @pytest.mark.parametrize("loss", ["huber", "mse"])
 @pytest.mark.parametrize("max_grad_norm", [None, 0.01])
-@pytest.mark.parametrize(("activation_fn", "runner"), [(nn.ReLU, FusedRunner), (nn.Tanh, AutogradRunner)])
+@pytest.mark.parametrize(
+    ("activation_fn", "runner"), [(nn.ReLU, FusedRunner), (nn.Tanh, FusedRunner), (nn.ELU, AutogradRunner)]
+)
 def test_gradients_and_steps_match_autograd(uncertainty, loss, max_grad_norm, activation_fn, runner, monkeypatch):
     model = small_student(
         uncertainty=uncertainty,

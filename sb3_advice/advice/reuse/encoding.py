@@ -23,7 +23,9 @@ def _flatten(observations: th.Tensor, space: spaces.Space) -> th.Tensor:
     features = preprocess_obs(observations, space)
     assert isinstance(features, th.Tensor)
     if _is_image(space) and max(features.shape[2:]) > MAX_IMAGE_SIDE:
-        features = F.adaptive_avg_pool2d(features, [min(side, MAX_IMAGE_SIDE) for side in features.shape[2:]])
+        features = F.adaptive_avg_pool2d(
+            features, (min(features.size(2), MAX_IMAGE_SIDE), min(features.size(3), MAX_IMAGE_SIDE))
+        )
     return features.flatten(1)
 
 

@@ -91,7 +91,7 @@ class ReturnHandover(Handover):
     def _opens_badly(self) -> bool:
         """:return: Whether the imitator's last two returns are below the learner's mean, while that acts at random."""
         latest = list(self.imitator_returns)[-2:]
-        return bool(latest and self.own_returns) and max(latest) < np.mean(self.own_returns)
+        return bool(latest and self.own_returns) and max(latest) < sum(self.own_returns) / len(self.own_returns)
 
     def end_episode(self, by_imitator: bool, episode_return: float, length: int) -> None:
         (self.imitator_returns if by_imitator else self.own_returns).append(episode_return)
