@@ -2,10 +2,9 @@
 
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.vec_env import sync_envs_normalization, unwrap_vec_normalize
 
 from sb3_advice.calibration.metrics import summarize
-from sb3_advice.calibration.rollouts import collect_rollouts, prepare_env
+from sb3_advice.calibration.rollouts import collect_rollouts, is_training_env, prepare_env
 from sb3_advice.common.checks import check_count
 
 
@@ -28,13 +27,11 @@ class CalibrationCallback(BaseCallback):
 
     def _init_callback(self) -> None:
         self._env = prepare_env(self.model, self.eval_env)
-        if self._env.unwrapped is self.training_env.unwrapped:
+        if is_training_env(self.model, self._env):
             raise ValueError("`eval_env` is the training environment, whose episodes it would cut short. Make another.")
 
     def _on_step(self) -> bool:
         if self.n_calls % self.eval_freq == 0:
-            if unwrap_vec_normalize(self._env) is not None:
-                sync_envs_normalization(self.training_env, self._env)
             rollouts = collect_rollouts(self.model, self._env, self.n_eval_episodes, seed=self.num_timesteps)
             for name, value in summarize(rollouts.forecast, rollouts.returns + rollouts.tails).items():
                 self.logger.record(f"calibration/{name}", value)

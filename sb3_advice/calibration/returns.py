@@ -7,9 +7,9 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_advice.calibration.distributions import Forecast
 from sb3_advice.calibration.metrics import crps
-from sb3_advice.calibration.recalibrator import MIN_POINTS, Recalibrator
-from sb3_advice.calibration.rollouts import Rollouts, collect_rollouts, estimate_taken, prepare_env, reward_scale
-from sb3_advice.common.checks import check_count
+from sb3_advice.calibration.recalibrator import METHODS, MIN_POINTS, Recalibrator
+from sb3_advice.calibration.rollouts import Rollouts, collect_rollouts, estimate_greedy, prepare_env, reward_scale
+from sb3_advice.common.checks import check_count, check_name
 from sb3_advice.common.type_aliases import Observations
 
 #: What may be added to a head's standard deviations, as multiples of their mean. The last all but ignores the head.
@@ -68,10 +68,10 @@ def calibrate(
     model: Any,
     env: GymEnv | str,
     n_episodes: int = 1000,
-    seed: int | None = None,
+    seed: int = 0,
     method: str = "isotonic",
     progress_bar: bool = False,
-) -> ReturnRecalibrator:
+) -> None:
     """
     Play episodes, fit a recalibrator to their returns, and store it as ``model.recalibrator``, which is saved with the model.
 
@@ -79,12 +79,11 @@ def calibrate(
     :param method: As in ``Recalibrator``. The other arguments are those of ``collect_rollouts``.
     """
     # Before the episodes, which take a while.
-    Recalibrator(method)
+    check_name("method", method, METHODS)
     check_count("n_episodes", n_episodes, MIN_POINTS)
     env = prepare_env(model, env)
     rollouts = collect_rollouts(model, env, n_episodes, seed, progress_bar=progress_bar)
     model.recalibrator = ReturnRecalibrator(model, rollouts, reward_scale(model, env), method)
-    return model.recalibrator
 
 
 def predict_return(model: Any, observation: Observations, episode_start: bool) -> Forecast:
@@ -98,11 +97,12 @@ def predict_return(model: Any, observation: Observations, episode_start: bool) -
         raise ValueError("This model is not calibrated. Run `sb3-advice calibrate`, or call `model.calibrate(env)`.")
     if fitted.fitted_to != _state_of(model):
         raise ValueError("This model has learned, or acts otherwise, since it was calibrated. Calibrate it again.")
-    actions = np.asarray(model.predict(observation, deterministic=True)[0])
     recalibrator = fitted.start if episode_start else fitted.visited
-    return recalibrator.predict(*estimate_taken(model, observation, actions, fitted.scale))
+    return recalibrator.predict(*estimate_greedy(model, observation, fitted.scale))
 
 
 def _state_of(model: Any) -> tuple:
     """:return: What changes when the student's values or its policy do."""
-    return model.num_timesteps, model._n_updates, model.gamma, bool(model.policy.following)
+    # The counters miss `set_parameters`. The first few values of each tensor show it, and whether an imitator is followed.
+    weights = [tensor.flatten()[:8].tolist() for tensor in model.policy.state_dict().values()]
+    return model.num_timesteps, model._n_updates, model.gamma, weights

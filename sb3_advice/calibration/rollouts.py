@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ def estimate_taken(model: Any, observations: Observations, actions: np.ndarray, 
     return (scale * q_values[taken].astype(np.float64)).reshape(actions.shape), (scale * stds).reshape(actions.shape)
 
 
+def estimate_greedy(model: Any, observations: Observations, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """:return: ``estimate_taken`` for the actions of ``predict(deterministic=True)``."""
+    return estimate_taken(model, observations, np.asarray(model.predict(observations, deterministic=True)[0]), scale)
+
+
 def reward_scale(model: Any, env: VecEnv) -> float:
     """:return: What turns Q-values into the environment's units, where the student learned from normalised rewards."""
     normalization = model.get_vec_normalize_env() or unwrap_vec_normalize(env)
@@ -72,19 +78,33 @@ def prepare_env(model: Any, env: GymEnv | str) -> VecEnv:
     """:return: ``env`` as a ``VecEnv``, if the student can play it."""
     if not getattr(model, "has_uncertainty", False) or not hasattr(model.policy, "estimate"):
         raise ValueError("This model has no variance of its Q-values to calibrate: it needs an `uncertainty` head.")
-    vec_env = model._wrap_env(make_vec_env(env, N_ENVS) if isinstance(env, str) else env, monitor_wrapper=False)
+    # Without a seed, `make_vec_env` would draw one from NumPy's global generator, which a training run depends on.
+    vec_env = model._wrap_env(make_vec_env(env, N_ENVS, seed=0) if isinstance(env, str) else env, monitor_wrapper=False)
     check_for_correct_spaces(vec_env, model.observation_space, model.action_space)
-    trained_with = model.get_vec_normalize_env()
-    if trained_with is not None and trained_with.norm_obs and unwrap_vec_normalize(vec_env) is None:
-        raise ValueError("The student learned under `VecNormalize`, so this environment needs that wrapper too.")
+    if model.env is not None and _normalizes_observations(model.env) != _normalizes_observations(vec_env):
+        raise ValueError("Only one of this environment and the student's own has its observations under `VecNormalize`.")
     return vec_env
+
+
+def _normalizes_observations(env: VecEnv) -> bool:
+    normalization = unwrap_vec_normalize(env)
+    return normalization is not None and normalization.norm_obs
+
+
+def is_training_env(model: Any, env: VecEnv) -> bool:
+    """Whether stepping ``env`` steps an environment that the student learns in, under whichever wrappers."""
+
+    def cores(vec_env: VecEnv) -> set[int]:
+        return {id(core.unwrapped) for core in getattr(vec_env.unwrapped, "envs", [vec_env])}
+
+    return model.env is not None and not cores(env).isdisjoint(cores(model.env))
 
 
 def collect_rollouts(
     model: Any,
     env: GymEnv | str,
     n_episodes: int,
-    seed: int | None = None,
+    seed: int = 0,
     first_action: int | None = None,
     progress_bar: bool = False,
 ) -> Rollouts:
@@ -93,26 +113,31 @@ def collect_rollouts(
 
     :param model: A student with an uncertainty head.
     :param env: An environment or its id. A ``VecEnv`` of a few dozen copies is several times as fast as one.
+        Its ``VecNormalize`` is given the statistics of the student's own, as in ``EvalCallback``.
     :param seed: Decides the episodes. Different seeds share none.
     :param first_action: Begin each episode with this action, as the thesis does with action 0.
     """
     n_episodes = check_count("n_episodes", n_episodes, 1)
     vec_env = prepare_env(model, env)
-    if seed is not None:
-        # A VecEnv seeds its copies with consecutive numbers, so seeds 0 and 1 would repeat each other's episodes.
-        vec_env.seed(int(np.random.default_rng(check_count("seed", seed)).integers(2**31)))
+    # A VecEnv seeds its copies with consecutive numbers, so seeds 0 and 1 would repeat each other's episodes.
+    vec_env.seed(int(np.random.default_rng(check_count("seed", seed)).integers(2**31)))
+    if is_training_env(model, vec_env):
+        # The episode that `learn` left open is about to be lost, so the next `learn` must begin with a reset.
+        model._last_obs = None
     episodes = _play(model, vec_env, n_episodes, first_action, reward_scale(model, vec_env))
-    with _frozen(unwrap_vec_normalize(vec_env)):
+    with _frozen(unwrap_vec_normalize(vec_env), model.get_vec_normalize_env()):
         bar = tqdm(episodes, total=n_episodes, unit="episode", leave=False, disable=None if progress_bar else True)
         return Rollouts(*map(np.concatenate, zip(*bar, strict=True)))
 
 
 @contextmanager
-def _frozen(normalization: VecNormalize | None) -> Iterator[None]:
-    """Keep the statistics as they are, and let rewards through unchanged."""
+def _frozen(normalization: VecNormalize | None, trained_with: VecNormalize | None) -> Iterator[None]:
+    """Keep the statistics at the student's own, where it has them, and let rewards through unchanged."""
     if normalization is None:
         yield
         return
+    if trained_with is not None and trained_with is not normalization and trained_with.norm_obs:
+        normalization.obs_rms = deepcopy(trained_with.obs_rms)
     before = normalization.training, normalization.norm_reward
     normalization.training = normalization.norm_reward = False
     try:
@@ -139,9 +164,7 @@ def _play(model: Any, env: VecEnv, n_episodes: int, first_action: int | None, sc
             last_value = 0.0
             if infos[index].get("TimeLimit.truncated"):
                 last = infos[index]["terminal_observation"]
-                last_value = float(
-                    estimate_taken(model, last, np.asarray(model.predict(last, deterministic=True)[0]), scale)[0]
-                )
+                last_value = float(estimate_greedy(model, last, scale)[0])
             steps = np.array([step[:, index] for step in islice(reversed(history), lengths[index])])[::-1]
             yield _episode(steps, last_value, model.gamma)
             quotas[index] -= 1

@@ -6,11 +6,11 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from sb3_advice import AdvisedDQN, CalibrationCallback
 from sb3_advice.calibration import Forecast, coverage, crps, rollouts
-from sb3_advice.calibration.callback import CalibrationCallback
-from sb3_advice.calibration.returns import PaddedRecalibrator, calibrate, predict_return
+from sb3_advice.calibration.returns import PaddedRecalibrator
 from sb3_advice.calibration.rollouts import collect_rollouts
-from sb3_advice.dqn import AdvisedDQN
+from tests.helpers import Recorder
 from tests.helpers import small_student as student
 
 
@@ -74,7 +74,7 @@ def test_a_seed_decides_the_episodes_and_neighbouring_seeds_share_none():
 @pytest.mark.parametrize("head", ["varnet", "dropout", "ensemble"])
 def test_intervals_hold_on_episodes_played_by_hand(head, tmp_path):
     model = student(uncertainty=head)
-    calibrate(model, "CartPole-v1", 2000, seed=0)
+    model.calibrate("CartPole-v1", 2000, seed=0)
     model.save(tmp_path / "student")
     model = AdvisedDQN.load(tmp_path / "student")
 
@@ -89,10 +89,14 @@ def test_intervals_hold_on_episodes_played_by_hand(head, tmp_path):
         returns += [(1 - 0.99**left) / 0.01 for left in range(len(episode) - 1, 0, -1)]
     observations, returns = np.array(observations), np.array(returns)
     for level in (0.5, 0.9):
-        assert coverage(predict_return(model, observations, False), returns, level) == pytest.approx(level, abs=0.05)
-        at_start = predict_return(model, observations[starts], True)
+        assert coverage(model.predict_return(observations, episode_start=False), returns, level) == pytest.approx(
+            level, abs=0.05
+        )
+        at_start = model.predict_return(observations[starts], episode_start=True)
         assert coverage(at_start, returns[starts], level) == pytest.approx(level, abs=0.05)
-    assert predict_return(model, observations[0], True).quantile(0.5) == pytest.approx(at_start.quantile(0.5)[0], rel=1e-4)
+    assert model.predict_return(observations[0], episode_start=True).quantile(0.5) == pytest.approx(
+        at_start.quantile(0.5)[0], rel=1e-4
+    )
 
 
 @pytest.mark.parametrize("informative", [True, False])
@@ -111,20 +115,42 @@ def test_the_return_is_the_imitators_while_the_student_follows_it():
     model.policy.following = True
     model.policy.imitator.act = lambda observations: (observations[:, 2] + 0.3 * observations[:, 3] > 0).astype(int)
     env = make_vec_env("CartPole-v1", 16, env_kwargs={"max_episode_steps": 50})
-    calibrate(model, env, 32, seed=0)
+    model.calibrate(env, 32, seed=0)
     start = np.zeros(4, np.float32)
-    assert predict_return(model, start, True).quantile(0.5) == pytest.approx((1 - 0.99**50) / 0.01, abs=1)
+    assert model.predict_return(start, episode_start=True).quantile(0.5) == pytest.approx((1 - 0.99**50) / 0.01, abs=1)
     with model.policy.unassisted(), pytest.raises(ValueError, match="Calibrate it again"):
-        predict_return(model, start, True)
+        model.predict_return(start, episode_start=True)
 
 
 def test_no_interval_before_calibration_or_after_more_learning():
     model, start = student(), np.zeros(4, np.float32)
     with pytest.raises(ValueError, match="not calibrated"):
-        predict_return(model, start, True)
-    calibrate(model.learn(110), "CartPole-v1", 10)
+        model.predict_return(start, episode_start=True)
+    model.learn(110).calibrate("CartPole-v1", 10)
     with pytest.raises(ValueError, match="Calibrate it again"):
-        predict_return(model.learn(110), start, True)
+        model.learn(110).predict_return(start, episode_start=True)
+
+
+def test_no_interval_for_other_weights():
+    model = student()
+    model.calibrate("CartPole-v1", 10)
+    model.set_parameters(student(seed=1).get_parameters())
+    with pytest.raises(ValueError, match="Calibrate it again"):
+        model.predict_return(np.zeros(4, np.float32), episode_start=True)
+
+
+def test_learning_goes_on_soundly_after_calibrating_in_the_training_environment():
+    env = Recorder()
+    model = student(env, n_steps=1).learn(5)
+    model.calibrate(env, 10)
+    buffer = model.learn(5, reset_num_timesteps=False).replay_buffer
+    assert (buffer.next_observations - buffer.observations)[:10].ravel().tolist() == [1] * 10
+
+
+def test_episodes_are_played_under_the_students_own_statistics():
+    model = student(VecNormalize(make_vec_env("CartPole-v1"))).learn(100)
+    fresh = collect_rollouts(model, VecNormalize(make_vec_env("CartPole-v1")), 3)
+    assert np.array_equal(fresh.q_values, collect_rollouts(model, model.get_env(), 3).q_values)
 
 
 def test_normalised_rewards_come_back_in_the_environments_units():
@@ -139,12 +165,14 @@ def test_normalised_rewards_come_back_in_the_environments_units():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: calibrate(student(uncertainty=None), "CartPole-v1"), "`uncertainty` head"),
-        (lambda: calibrate(student(), Counter()), "spaces do not match"),
-        (lambda: calibrate(student(), "CartPole-v1", 9), "at least 10"),
-        (lambda: calibrate(student(VecNormalize(make_vec_env(Counter))), Counter()), "VecNormalize"),
-        (lambda: calibrate(student(Counter()), Counter(), 10), "same return"),
-        (lambda: calibrate(student(Counter()), Counter(length=-1)), "max_episode_steps"),
+        (lambda: student(uncertainty=None).calibrate("CartPole-v1"), "`uncertainty` head"),
+        (lambda: student().calibrate(Counter()), "spaces do not match"),
+        (lambda: student().calibrate("CartPole-v1", 9), "at least 10"),
+        (lambda: student().calibrate("CartPole-v1", method="plat"), "Did you mean 'platt'"),
+        (lambda: student(Counter()).calibrate(VecNormalize(make_vec_env(Counter))), "VecNormalize"),
+        (lambda: student(VecNormalize(make_vec_env(Counter))).calibrate(Counter()), "VecNormalize"),
+        (lambda: student(Counter()).calibrate(Counter(), 10), "same return"),
+        (lambda: student(Counter()).calibrate(Counter(length=-1)), "max_episode_steps"),
     ],
 )
 def test_misuse_is_named(call, cause, monkeypatch):
@@ -153,16 +181,20 @@ def test_misuse_is_named(call, cause, monkeypatch):
         call()
 
 
-def test_the_callback_logs_to_tensorboard_and_leaves_the_run_as_it_was(tmp_path):
-    def normalized():
-        return VecNormalize(make_vec_env("CartPole-v1"))
-
-    callback = CalibrationCallback(normalized(), eval_freq=100, n_eval_episodes=2)
-    logged = student(normalized(), uncertainty="dropout", tensorboard_log=str(tmp_path)).learn(250, callback)
-    plain = student(normalized(), uncertainty="dropout").learn(250)
+@pytest.mark.parametrize("make_env", [lambda: "CartPole-v1", lambda: VecNormalize(make_vec_env("CartPole-v1"))])
+def test_the_callback_logs_to_tensorboard_and_leaves_the_run_as_it_was(make_env, tmp_path):
+    callback = CalibrationCallback(make_env(), eval_freq=100, n_eval_episodes=2)
+    logged = student(make_env(), uncertainty="dropout", tensorboard_log=str(tmp_path)).learn(250, callback)
+    plain = student(make_env(), uncertainty="dropout").learn(250)
     assert np.array_equal(logged.policy.parameters_to_vector(), plain.policy.parameters_to_vector())
     events = EventAccumulator(logged.logger.dir).Reload().Scalars("calibration/calibration_error")
     assert [event.step for event in events] == [100, 200]
     assert all(1 < event.value < 34 for event in events)
-    with pytest.raises(ValueError, match="is the training environment"):
-        plain.learn(1, CalibrationCallback(plain.get_env()))
+
+
+def test_the_callback_refuses_the_training_environment():
+    env = gym.make("CartPole-v1")
+    model = student(env)
+    for same in (env, model.get_env()):
+        with pytest.raises(ValueError, match="is the training environment"):
+            model.learn(1, CalibrationCallback(same))

@@ -1,7 +1,9 @@
 """Measure a student's calibration, and save a copy whose intervals for its return hold."""
 
 import argparse
+import ast
 import importlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _setting(argument: str) -> tuple[str, Any]:
     name, _, text = argument.partition(":")
-    try:
-        if name and text:
-            return name, yaml.safe_load(text)
-    except yaml.YAMLError:
-        pass
+    if name and text:
+        # Python's spelling first, as in the Zoo: to YAML, 1e-3 and None are text.
+        for parse in (ast.literal_eval, yaml.safe_load):
+            with suppress(ValueError, SyntaxError, yaml.YAMLError):
+                return name, parse(text)
     raise argparse.ArgumentTypeError(f"expected NAME:VALUE, like max_episode_steps:200, not {argument!r}")
 
 

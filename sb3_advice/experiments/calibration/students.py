@@ -1,11 +1,12 @@
 """A saved student with the environment that it was trained on, and the diagram of its calibration."""
 
+import importlib
+import pickle
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import yaml
 from matplotlib.figure import Figure
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, unwrap_vec_normalize
@@ -15,6 +16,7 @@ from sb3_advice.calibration.returns import ReturnRecalibrator
 from sb3_advice.calibration.rollouts import N_ENVS, Rollouts
 from sb3_advice.dqn import AdvisedDQN
 from sb3_advice.experiments.calibration.comparison import before_and_after, draw_reliability
+from sb3_advice.zoo.runs import read_run
 
 #: For each kind of state: the forecasts, by name, and the returns that they are judged on.
 Judged = dict[str, tuple[dict[str, Forecast], np.ndarray]]
@@ -47,9 +49,13 @@ def zoo_env(settings: Path, env_kwargs: dict[str, Any]) -> VecEnv:
     """:return: A Zoo run's environment, with its wrappers, frame stack and normalisation."""
     from rl_zoo3.utils import create_test_env, get_saved_hyperparams
 
+    # Reading a run can execute code. So can loading the model beside it, so it is trusted already.
+    config, arguments = read_run(settings.parent, settings.name)
+    if not config or "env" not in arguments:
+        raise ValueError(f"The config.yml or args.yml in {settings} is missing or empty, so its environment is unknown.")
+    for module in ("rl_zoo3.import_envs", *(arguments.get("gym_packages") or ())):
+        importlib.import_module(module)
     hyperparams, stats_path = get_saved_hyperparams(str(settings), norm_reward=True)
-    # The Zoo writes Python's own tags. The model beside this file is a pickle, so it is trusted already.
-    arguments = yaml.unsafe_load((settings / "args.yml").read_text(encoding="utf-8"))
     env_kwargs = {**(arguments.get("env_kwargs") or hyperparams.get("env_kwargs") or {}), **env_kwargs}
     env = create_test_env(
         arguments["env"],
@@ -69,7 +75,10 @@ def zoo_env(settings: Path, env_kwargs: dict[str, Any]) -> VecEnv:
 def plain_env(env_id: str, env_kwargs: dict[str, Any], vec_normalize: str | None) -> VecEnv:
     """:return: Copies of a registered environment, under the saved ``VecNormalize`` if there is one."""
     env = make_vec_env(lambda: gym.make(env_id, **env_kwargs), N_ENVS)
-    return env if vec_normalize is None else VecNormalize.load(vec_normalize, env)
+    try:
+        return env if vec_normalize is None else VecNormalize.load(vec_normalize, env)
+    except (pickle.UnpicklingError, EOFError, AttributeError, AssertionError) as error:
+        raise ValueError(f"{vec_normalize} is not a saved VecNormalize for {env_id}: {error}") from error
 
 
 def judge(fitted: ReturnRecalibrator, held_out: Rollouts, fresh: Rollouts) -> Judged:
