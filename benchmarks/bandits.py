@@ -31,7 +31,11 @@ def table(data: Path | None) -> None:
     comparisons = {}
     print("| Task | LinUCB, alpha 1 | CalLinUCB | Paired gain | Best alpha in hindsight | Optimal | Regrets |")
     for name in TASKS:
-        task = load_task(name, next(data.glob(f"{name}*.csv*")) if data and name in LABELS else None)
+        csv = None
+        if data and name in LABELS and not (csv := next(data.glob(f"{name}*.csv*"), None)):
+            print(f"| {name} | not run: no copy in {data} |")
+            continue
+        task = load_task(name, csv)
         if task.max_steps < N_STEPS:
             print(f"| {name} | not run: {task.max_steps} rows |")
             continue

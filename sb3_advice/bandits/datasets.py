@@ -54,6 +54,10 @@ def fetch(name: str) -> pd.DataFrame:
             frame = fetch_ucirepo(id=116).data.original
         else:
             frame = datasets.fetch_openml(name, version={"mushroom": 1, "adult": 2}[name], as_frame=True).frame
+    except ModuleNotFoundError as error:
+        raise ValueError(
+            f"Downloading {name!r} needs `pip install {error.name}`. Or name a CSV copy of it instead."
+        ) from error
     except Exception as error:  # The fetchers share no base class of errors.
         raise OSError(f"Could not download {name!r} ({error}). Name a CSV copy of it instead.") from error
     return sample_rows(frame).astype(object).fillna("").map(str)

@@ -1,6 +1,8 @@
 """Reading users' CSV files: cells come in as text, and become numbers only where that is unambiguous."""
 
 import csv
+import gzip
+import io
 import os
 import re
 import unicodedata
@@ -20,22 +22,21 @@ _GROUPED_NUMBER = re.compile(r"[-+]?\d+([.,'\s]\d+)+")
 
 def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     """
-    Read a UTF-8 CSV file, plain or compressed, whose first row names the columns.
+    Read a UTF-8 CSV file, plain or gzipped, whose first row names the columns.
 
     :return: Its cells as text without surrounding spaces, less empty rows and unnamed empty columns.
         The index counts rows as a spreadsheet does, from 2, but skips blank lines.
     """
-    file = Path(path).expanduser()
-    if file.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB. Use a part of its rows.")
+    # pandas finds the separator in the first line, so that must not be blank.
+    content = io.BytesIO(_unpacked(Path(path).expanduser()).lstrip(b"\r\n"))
     try:
         cells = pd.read_csv(
-            file, sep=None, engine="python", encoding="utf-8-sig", header=None, dtype=object, keep_default_na=False,
+            content, sep=None, engine="python", encoding="utf-8-sig", header=None, dtype=object, keep_default_na=False,
             skipinitialspace=True,
         )  # fmt: skip
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (ValueError, csv.Error, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', plain or gzipped.") from error
+    except (ValueError, csv.Error) as error:
         raise ValueError(f"{path} is empty, damaged, or not a table with its column names in row 1: {error}") from error
 
     cells.index += 1
@@ -47,13 +48,30 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     if len(cells) < 2:
         raise ValueError(f"{path} has no rows of data below its column names.")
     if absent.any():
-        raise ValueError(f"Row {absent.idxmax()} of {path} has fewer cells than row 1, which must name the columns.")
+        raise ValueError(
+            f"Row {absent.idxmax()} of {path} has fewer cells than row 1, which must name two or more columns. "
+            "Put a name that holds a comma in quotes."
+        )
     names = cells.iloc[0]
     if names.eq("").any():
-        raise ValueError(f"Column {names.eq('').idxmax() + 1} of {path} has no name. Row 1 must name every column.")
+        raise ValueError(
+            f"Column {names.eq('').idxmax() + 1} of {path} has no name. Row 1 must name every column, a saved index too."
+        )
     if names.duplicated().any():
         raise ValueError(f"{path} has two columns named {names[names.duplicated()].iloc[0]!r}. Row 1 must name the columns.")
     return cells.iloc[1:].set_axis(list(names), axis=1)
+
+
+def _unpacked(file: Path) -> bytes:
+    """The limit is on the text: a small archive can hold more cells than memory does."""
+    try:
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{file} is damaged: {error}") from error
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{file} holds more than the limit of {MAX_BYTES // 2**20} MiB of text. Use a part of its rows.")
+    return content
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:

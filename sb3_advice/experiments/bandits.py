@@ -82,7 +82,7 @@ def half_width(values: np.ndarray) -> np.ndarray:
 
 
 def with_interval(values: np.ndarray) -> str:
-    return f"{values.mean():,.0f}" + (f" +/- {half_width(values):,.0f}" if len(values) > 1 else "")
+    return f"{round(values.mean()):,}" + (f" +/- {half_width(values):,.0f}" if len(values) > 1 else "")
 
 
 def tabulate(comparison: Comparison) -> pd.DataFrame:
@@ -95,9 +95,8 @@ def tabulate(comparison: Comparison) -> pd.DataFrame:
         }
         for name, result in comparison.by_name().items()
     }
-    return pd.DataFrame.from_dict({**rows, "Optimal": {"reward": with_interval(comparison.optimal)}}, orient="index").fillna(
-        ""
-    )
+    rows["Optimal"] = {"reward": with_interval(comparison.optimal)}
+    return pd.DataFrame.from_dict(rows, orient="index").fillna("")
 
 
 def draw_regret(axes: Axes, comparison: Comparison, title: str) -> None:

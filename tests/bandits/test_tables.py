@@ -23,6 +23,7 @@ def read(tmp_path):
     [
         CLEAN,
         "\ufeff" + CLEAN,
+        "\r\n\n" + CLEAN,
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
@@ -53,6 +54,7 @@ def test_a_compressed_file(read):
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("a,b\n1,2\n3\n", "Row 3.*fewer cells"),
         ("a,b\n1,2\n3,4,5\n", "line 3"),
+        ("weight, kg;b\n1;2\n", "comma in quotes"),
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("Sales,,\n" + CLEAN, "Column 2.*no name"),
     ],
@@ -63,9 +65,11 @@ def test_other_files_get_their_cause(read, content, cause):
 
 
 def test_the_size_limit(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 10)
-    with pytest.raises(ValueError, match="limit"):
-        read(CLEAN)
+    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
+    text = (CLEAN * 100).encode()
+    for content, name in ((text, "table.csv"), (gzip.compress(text), "table.csv.gz")):
+        with pytest.raises(ValueError, match="limit"):
+            read(content, name)
 
 
 def test_numbers(read):

@@ -79,6 +79,20 @@ def test_census_codes_are_categories(monkeypatch):
     assert load_task("census").n_features == 3
 
 
+def test_census_without_its_fetcher_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ucimlrepo", None)
+    assert main(["bandit", "census"]) == 2
+    assert "pip install ucimlrepo" in capsys.readouterr().err
+
+
+def test_the_default_plot_replaces_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "regret.png").write_text("mine")
+    assert main(["bandit", "linear", "--steps", "20", "--seeds", "1"]) == 0
+    assert (tmp_path / "regret.png").read_text() == "mine"
+    assert (tmp_path / "regret_2.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_a_failed_download_names_the_way_out(monkeypatch):
     def offline(**kwargs):
         raise ConnectionError("offline")

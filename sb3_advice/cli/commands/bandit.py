@@ -3,6 +3,7 @@
 import argparse
 import sys
 import warnings
+from itertools import count
 from pathlib import Path
 
 DEFAULT_STEPS = 1200
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--steps", type=int, metavar="N", help=f"default: {DEFAULT_STEPS}, or the number of rows if fewer")
     parser.add_argument("--seeds", type=int, default=10, metavar="N", help="default: 10")
-    parser.add_argument("--plot", type=Path, default=Path("regret.png"), metavar="FILE", help="default: regret.png")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="default: regret.png, or regret_2.png if that exists, ...")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -36,8 +37,8 @@ def run(args: argparse.Namespace) -> int:
     from sb3_advice.common.tables import read_table
     from sb3_advice.experiments.bandits import compare, draw_regret, tabulate
 
-    figure = Figure(figsize=(6, 4), layout="constrained")
-    check_name("--plot format", args.plot.suffix[1:].lower(), figure.canvas.get_supported_filetypes())
+    figure, plot = Figure(figsize=(6, 4), layout="constrained"), args.plot or _unused_plot_name()
+    check_name("--plot format", plot.suffix[1:].lower(), figure.canvas.get_supported_filetypes())
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", UserWarning)
         task: Task
@@ -52,8 +53,13 @@ def run(args: argparse.Namespace) -> int:
     comparison = compare(task, n_steps, args.seeds, progress_bar=True)
     print(f"{task.n_arms} arms, {task.n_features} features, {n_steps:,} steps. Means of {args.seeds} seeds, 95% intervals.\n")
     print(tabulate(comparison).to_string())
-    draw_regret(figure.subplots(), comparison, (args.task or args.csv.name))
-    args.plot.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(args.plot, dpi=130)
-    print(f"\nSaved {args.plot}.")
+    draw_regret(figure.subplots(), comparison, args.task or args.csv.name)
+    plot.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(plot, dpi=130)
+    print(f"\nSaved {plot}.")
     return 0
+
+
+def _unused_plot_name() -> Path:
+    paths = (Path("regret.png" if number == 1 else f"regret_{number}.png") for number in count(1))
+    return next(path for path in paths if not path.exists())
