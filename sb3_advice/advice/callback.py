@@ -64,6 +64,13 @@ class AdviceCallback(BaseCallback):
             raise ValueError(f"`rule` must be a name or an instance of sb3_advice.Rule, not {rule!r}.")
         if settings and self._rule_recipe is None:
             raise ValueError(f"{', '.join(settings)}: a rule that is given as an object takes its settings itself.")
+        self.settings = {
+            "budget": self.budget,
+            "rule": rule,
+            "threshold": threshold,
+            "rule_kwargs": rule_kwargs,
+            "reuse": reuse,
+        }
         self._teacher: Teacher | None = None
 
     def open_teacher(self, model: "StudentMixin") -> Teacher | None:
@@ -87,6 +94,7 @@ class AdviceCallback(BaseCallback):
         if not hasattr(model, "attach_advisor"):
             raise TypeError(f"{type(model).__name__} cannot take advice: use a student such as sb3_advice.AdvisedDQN.")
         self._teacher = self.open_teacher(model)
+        model.attach_advisor(self)
         if self.advice_file is not None:
             model.advice.kept.load(self.advice_file)
         model.advice.budget = model.advice.spent if self.teacher is None else self.budget
@@ -97,7 +105,6 @@ class AdviceCallback(BaseCallback):
             self.rule = model.named_rule[1]
         self.rule.start(model.observation_space, model.action_space)
         self._logged_at = self._stretch_start = (model.num_timesteps, model.advice.spent)
-        model.attach_advisor(self)
 
     def _on_step(self) -> bool:
         return True
@@ -122,6 +129,7 @@ class AdviceCallback(BaseCallback):
         imitator = model.policy.imitator if self.reuse else None
         situation = Situation(
             model._last_obs,
+            raw_observations,
             actions,
             model.episodes.lengths,
             has_uncertainty,

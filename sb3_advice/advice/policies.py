@@ -1,5 +1,6 @@
 """What a student's policy adds to its parent's."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,14 +30,13 @@ class StudentPolicyMixin(BasePolicy):
         super().__init__(*args, **kwargs)
         self.imitator = None
 
+    @abstractmethod
     def uncertainty(self, observations: Observations) -> np.ndarray:
         """:return: One variance for each observation of a batch in the policy's own layout."""
-        raise NotImplementedError
 
-    def own_actions(self, observations: Observations, deterministic: bool) -> np.ndarray:
+    @abstractmethod
+    def own_actions(self, observations: Observations) -> np.ndarray:
         """:return: The actions of what was learned from reward, for a batch in the policy's own layout."""
-        with self.unassisted():
-            return super().predict(observations, deterministic=deterministic)[0]
 
     def add_imitator(self, seed: int = 0) -> Imitator:
         self.imitator = Imitator(self.observation_space, self.action_space, seed).to(self.device)
@@ -79,18 +79,18 @@ class StudentPolicyMixin(BasePolicy):
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        if isinstance(observation, tuple):
-            # SB3 explains the usual cause: passing all that Gymnasium's `reset` returns.
+        # SB3 explains the usual cause of a tuple, and calls a subclass's own `_predict`.
+        if isinstance(observation, tuple) or type(self)._predict is not StudentPolicyMixin._predict:
             return super().predict(observation, state, episode_start, deterministic)
         batch, vectorized = self.as_batch(observation)
         imitator = self.imitator
-        actions = imitator.act(batch) if imitator is not None and imitator.followed else self.own_actions(batch, deterministic)
+        actions = imitator.act(batch) if imitator is not None and imitator.followed else self.own_actions(batch)
         return (actions if vectorized else actions.squeeze(axis=0)), state
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
-        if self.imitator is not None and self.following:
-            return self.imitator(observation)
-        return super()._predict(observation, deterministic)  # type: ignore[safe-super]
+        actions = super()._predict(observation, deterministic)  # type: ignore[safe-super]
+        # Not a branch on the flag, which `torch.export` could not follow.
+        return actions if self.imitator is None else th.where(self.imitator.followed, self.imitator(observation), actions)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         # Take the shape of what is loaded: with an imitator, or, for a whole policy that has none, without.

@@ -54,6 +54,15 @@ class AdviceStore:
             return arrays["observations"]
         return {name.removeprefix("observations."): array for name, array in arrays.items()}
 
+    def holds(self, observation: Any) -> bool:
+        """:return: Whether there is an answer for exactly this observation."""
+        rows = np.arange(self._size)
+        for name, value in _columns(observation, None).items():
+            if name != "actions":
+                array = self._arrays[name].reshape(len(self._arrays[name]), np.size(value))
+                rows = rows[(array[rows] == np.ravel(value)).all(axis=1)]
+        return len(rows) > 0
+
     def add(self, observation: Any, action: Any) -> None:
         self._append(_columns(observation, action))
 
@@ -67,7 +76,10 @@ class AdviceStore:
         self._size += 1
 
     def save(self, path: str | Path) -> None:
-        with atomic_write(with_default_suffix(path, ".npz")) as file:
+        path = with_default_suffix(path, ".npz")
+        if path.suffix.lower() != ".npz":
+            raise ValueError(f"Advice is saved as .npz, not as {path.suffix}.")
+        with atomic_write(path) as file:
             np.savez_compressed(file, format_version=FORMAT_VERSION, **self._filled())  # type: ignore[arg-type]
 
     def load(self, path: str | Path) -> None:
@@ -89,11 +101,13 @@ class AdviceStore:
                 raise ValueError(f"The {name} in {path} have shape {array.shape}; this student needs {shape}.")
             if array.dtype.kind not in "biuf" or not all_finite(array):
                 raise ValueError(f"The {name} in {path} are not all finite numbers.")
+            cast = array.astype(space.dtype)
+            fits = space.dtype.kind == "f" or np.array_equal(array, cast)
             # Environments often step outside the bounds that their Box of observations states.
             if name == "actions" or not isinstance(space, spaces.Box):
-                exact = space.dtype.kind == "f" or np.array_equal(array, array.astype(space.dtype))
-                if not exact or not all(space.contains(row) for row in np.unique(array.astype(space.dtype), axis=0)):
-                    raise ValueError(f"Some {name} in {path} lie outside this student's {space}.")
+                fits = fits and all(map(space.contains, np.unique(cast, axis=0)))
+            if not fits:
+                raise ValueError(f"Some {name} in {path} lie outside this student's {space}.")
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:

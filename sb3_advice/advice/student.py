@@ -1,13 +1,15 @@
 """What makes an off-policy algorithm a student."""
 
+import inspect
+import os
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
@@ -22,13 +24,12 @@ from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.policies import StudentPolicyMixin
 from sb3_advice.advice.reuse.handover import HANDOVERS
 from sb3_advice.advice.reuse.reuser import Reuser
-from sb3_advice.advice.rules import Rule
+from sb3_advice.advice.rules import RULES, Rule
+from sb3_advice.advice.teachers import record_normalization
 from sb3_advice.common.checkpoints import CheckpointMixin
-from sb3_advice.common.checks import check_count
+from sb3_advice.common.checks import check_count, check_name
 from sb3_advice.common.observations import stack
 from sb3_advice.common.type_aliases import Observations
-
-ADVICE_SETTINGS = ("teacher", "budget", "rule", "threshold", "rule_kwargs", "reuse", "advice_file")
 
 
 class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
@@ -55,8 +56,10 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         advice_file: str | Path | None = None,
         **kwargs: Any,
     ) -> None:
-        self.teacher = str(teacher) if isinstance(teacher, Path) else teacher
+        self.teacher = teacher
         self.budget = check_count("budget", budget)
+        if isinstance(rule, str):
+            check_name("rule", rule, RULES)
         self.rule = rule
         self.threshold = threshold
         self.rule_kwargs = rule_kwargs
@@ -65,7 +68,8 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self.named_rule: tuple[tuple[str, dict[str, Any]], Rule] | None = None
         self.reuser: Reuser | None = None
         self._advisor: AdviceCallback | None = None
-        self.lifetime_episodes = 0
+        self.trained_episodes = 0
+        self._was_advised = False
         self._planned_timesteps = 0
         self._n_just_ended = 0
         super().__init__(*args, **kwargs)
@@ -74,20 +78,30 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         if self.env is not None:
             check_env(self.env)
         super()._setup_model()
+        if isinstance(self.teacher, os.PathLike):
+            self.teacher = os.fspath(self.teacher)
         if not hasattr(self, "advice"):
+            if hasattr(self, "format_version"):
+                # SB3 only warns of an attribute that it cannot unpickle, and a new ledger would grant a new budget.
+                raise ValueError("The checkpoint's ledger is missing or cannot be read.")
             self.advice = Ledger(self.observation_space, self.action_space)
-            # Advice draws from a stream of its own, so that a run with no answers equals the unadvised run.
-            self.advice_rng = np.random.default_rng(self.seed)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        # Advice draws from a stream of its own, so that a run with no answers equals the unadvised run.
+        self.advice_rng = np.random.default_rng(seed)
 
     def _own_callback(self) -> AdviceCallback | None:
         if self.teacher is None and self.advice_file is None:
             return None
-        return AdviceCallback(**{name: getattr(self, name) for name in ADVICE_SETTINGS})
+        return AdviceCallback(**{name: getattr(self, name) for name in inspect.signature(AdviceCallback).parameters})
 
     def _check_advice_settings(self) -> None:
         """Fail in the constructor: the Zoo's tuner takes an error inside ``learn`` for a bad trial, and goes on."""
         if callback := self._own_callback():
             callback.open_teacher(self)
+        if self.advice_file is not None:
+            self.advice.kept.load(self.advice_file)
 
     @property
     def has_uncertainty(self) -> bool:
@@ -111,7 +125,13 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         """Let ``callback`` act before each step of the ``learn`` call that is starting."""
         if self._advisor not in (None, callback):
             raise ValueError("A student takes one AdviceCallback at a time.")
-        self._advisor = callback
+        for name, value in callback.settings.items():
+            own = getattr(self, name)
+            if not self._was_advised and own not in (value, inspect.signature(AdviceCallback).parameters[name].default):
+                raise ValueError(f"The model has {name}={own!r}, but its AdviceCallback has {name}={value!r}. Give it there.")
+        # The model keeps them, so that a checkpoint which is given just its teacher again goes on as it began.
+        self.__dict__.update(callback.settings)
+        self._advisor, self._was_advised = callback, True
         if not callback.reuse:
             self.reuser, self.policy.following = None, False
         elif self.reuser is None or type(self.reuser.handover) is not HANDOVERS[callback.reuse]:
@@ -132,6 +152,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         total_timesteps, callback = super()._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
+        record_normalization(self)
         check_finite("observation", self.raw_observations, self.num_timesteps)
         if self._advisor is None and (own_callback := self._own_callback()):
             own_callback.init_callback(self)
@@ -145,17 +166,18 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             self._planned_timesteps = max(total_timesteps, 1)
         if resets_env:
             self.episodes = EpisodeTracker(self.n_envs)
+        if self.reuser is None and self.policy.following:
+            # The imitator came with `set_parameters`, and must be handed over from like any other.
+            self.reuser = Reuser(HANDOVERS[True]())
         if self.reuser is not None:
             self.reuser.start(self, resets_env)
         return total_timesteps, callback
 
+    @abstractmethod
     def _propose(
         self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int
     ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
         """:return: The learner's own actions, exploration included, and a function that gives its uncertainty there."""
-        with self.policy.unassisted():
-            actions, _ = super()._sample_action(learning_starts, action_noise, n_envs)
-        return actions, lambda: self.policy.uncertainty(self._last_obs)
 
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
@@ -167,7 +189,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             actions = self._advisor.advise(actions, uncertainty)
         if self.reuser is not None:
             self.reuser.fit(self)
-        return actions, self.policy.scale_action(actions) if isinstance(self.action_space, spaces.Box) else actions
+        return actions, actions
 
     def _store_transition(
         self,
@@ -194,7 +216,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             self._on_episode_end(episode)
 
     def _on_episode_end(self, episode: Episode) -> None:
-        self.lifetime_episodes += 1
+        self.trained_episodes += self._n_updates > 0
         if self.has_uncertainty:
             uncertainty = self.policy.uncertainty(stack(episode.sample))
             self.logger.record_mean("uncertainty/mean", float(uncertainty.mean()))
@@ -218,9 +240,11 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         return rollout
 
     def _excluded_save_params(self) -> list[str]:
-        excluded = [*super()._excluded_save_params(), "_advisor"]
+        excluded = [*super()._excluded_save_params(), "_advisor", "advice_rng"]
         # Names and paths are saved. Users' objects are not: a teacher may drag a whole replay buffer along.
-        if not (isinstance(self.teacher, str) and isinstance(self.rule, str)):
+        if not isinstance(self.rule, str):
             excluded += ["teacher", "rule"]
-        # The file's answers are in the ledger once training has begun.
+        elif not isinstance(self.teacher, str):
+            excluded.append("teacher")
+        # The file's answers are in the ledger.
         return [*excluded, "advice_file"] if self.advice.kept.n_loaded else excluded

@@ -55,7 +55,8 @@ class CheckpointMixin(BaseAlgorithm):
             raise ValueError(f"{path} was not saved by sb3_advice. To learn from that model, pass its path as the `teacher`.")
         if version > FORMAT_VERSION:
             raise ValueError(f"{path} has format {version}, newer than this sb3_advice reads ({FORMAT_VERSION}). Upgrade it.")
-        known = {*settings, *inspect.signature(BaseAlgorithm.load).parameters, *inspect.signature(cls).parameters}
+        takers: list[Any] = [BaseAlgorithm.load, *(base for base in cls.__mro__ if issubclass(base, BaseAlgorithm))]
+        known = {*settings, *(name for taker in takers for name in inspect.signature(taker).parameters)}
         for keyword in kwargs:
             check_name("keyword", keyword, sorted(known))
         return super().load(path, *args, **kwargs)

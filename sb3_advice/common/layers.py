@@ -63,7 +63,9 @@ class StackedMlp(nn.Module):
         """
         *hidden_layers, last_layer = self.layers
         for layer, activation in zip(hidden_layers, self.activations, strict=True):
-            inputs = activation(layer(inputs, n_members))
+            hidden = layer(inputs, n_members)
+            # Activations such as PReLU and Softmax expect (batch, features).
+            inputs = activation(hidden.flatten(0, 1)).view_as(hidden)
         return last_layer(inputs if mask is None else inputs * mask, n_members)
 
 

@@ -33,7 +33,7 @@ from sb3_advice.common.threads import SMALL_WORKLOAD, fused_threads
 from sb3_advice.common.type_aliases import Observations
 from sb3_advice.dqn.networks import StackedQNetwork
 from sb3_advice.dqn.policies import AdvisedDQNPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
-from sb3_advice.dqn.replay import Batch, sample_batch
+from sb3_advice.dqn.replay import Batch, end_episodes, sample_batch
 from sb3_advice.dqn.targets import MIN_CACHED_WORKLOAD, TargetCache, next_values
 
 SelfAdvisedDQN = TypeVar("SelfAdvisedDQN", bound="AdvisedDQN")
@@ -180,15 +180,16 @@ class AdvisedDQN(StudentMixin, DQN):
         self._check_settings()
         if self._auto_device and self._is_small_mlp():
             self.device = th.device("cpu")
-        if self.replay_buffer_class is NStepReplayBuffer and self.n_steps > 1:
-            # As after `load`. Left to choose the class again, SB3 heeds a new `n_steps` or `gamma` and does not warn.
-            self.replay_buffer_class = None
         # Saved as plain JSON, from which a teacher is rebuilt; kept out of `policy_kwargs`, which `load` compares.
         self.head_kwargs = {"head": {name: np.array(getattr(self, name)).item() for name in HEAD_SETTINGS}}
-        policy_kwargs = self.policy_kwargs
-        self.policy_kwargs = {**policy_kwargs, **self.head_kwargs}
+        # SB3 writes its choice of buffer into the last two, where it would outlive a `load` with another `n_steps`.
+        given = self.policy_kwargs, self.replay_buffer_class, self.replay_buffer_kwargs
+        self.policy_kwargs, self.replay_buffer_kwargs = (
+            {**self.policy_kwargs, **self.head_kwargs},
+            {**self.replay_buffer_kwargs},
+        )
         super()._setup_model()
-        self.policy_kwargs = policy_kwargs
+        self.policy_kwargs, self.replay_buffer_class, self.replay_buffer_kwargs = given
         self._batches_per_draw = min(max(SMALL_WORKLOAD // self._workload(), 1), 16)
 
     def _check_settings(self) -> None:
@@ -252,7 +253,7 @@ class AdvisedDQN(StudentMixin, DQN):
 
     def _update_exploration_rate(self, n_episodes: int) -> None:
         if self.exploration_decay is None:
-            self.exploration_rate = self.exploration_schedule(1 - self.num_timesteps / self._planned_timesteps)
+            self.exploration_rate = self.exploration_schedule(1 - max(self.num_timesteps, 1) / self._planned_timesteps)
         else:
             decayed = self.exploration_initial_eps - self.exploration_decay * n_episodes
             self.exploration_rate = max(decayed, self.exploration_final_eps)
@@ -309,6 +310,11 @@ class AdvisedDQN(StudentMixin, DQN):
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         total_timesteps, callback = super()._setup_learn(*args, **kwargs)
         self._update_exploration_rate(self._episode_num)
+        if isinstance(buffer := self.replay_buffer, NStepReplayBuffer):
+            if self.replay_buffer_class is None:
+                # The buffer keeps copies of its own, which a loaded one has from another run.
+                buffer.gamma, buffer.n_steps = self.gamma, self.n_steps
+            end_episodes(buffer, self.episodes.starts)
         return total_timesteps, callback
 
     def learn(

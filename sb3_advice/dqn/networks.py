@@ -69,7 +69,8 @@ class StackedQNetwork(QNetwork):
     def _make_runner(self, optimizer: th.optim.Optimizer | None) -> Runner:
         extractor = self.features_extractor
         only_flattens = type(extractor) in (FlattenExtractor, CombinedExtractor) and not list(extractor.parameters())
-        if only_flattens and FusedRunner.supports(self.mlp, optimizer):
+        is_overridden = type(self).member_outputs is not StackedQNetwork.member_outputs
+        if only_flattens and not is_overridden and FusedRunner.supports(self.mlp, optimizer):
             return _FusedQRunner(self, optimizer)
         return AutogradRunner(self, optimizer, forward=self.member_outputs)
 

@@ -69,7 +69,7 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
         variance = self.head.variance(outputs)
         return np.add.reduce(variance, axis=1) / variance.shape[1]
 
-    def own_actions(self, observations: Observations, deterministic: bool) -> np.ndarray:
+    def own_actions(self, observations: Observations) -> np.ndarray:
         outputs = self.q_net.runner(self.optimizer).predict(select(observations, None), n_members=self.head.n_acting)
         return self.head.mean(outputs).argmax(axis=1)
 

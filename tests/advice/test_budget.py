@@ -158,3 +158,15 @@ def test_a_spent_student_learns_on_when_its_teacher_is_gone(tmp_path):
     model = small_student(teacher=tmp_path / "teacher.zip", budget=5, rule="early").learn(10)
     (tmp_path / "teacher.zip").unlink()
     assert model.learn(10, reset_num_timesteps=False).num_timesteps == 20
+
+
+def test_a_checkpoint_that_is_given_just_its_teacher_goes_on_as_it_began(tmp_path):
+    small_student().learn(20, AdviceCallback(Counter(), 20, "fixed", threshold=0, reuse=False)).save(tmp_path / "model")
+    model = AdvisedDQN.load(tmp_path / "model", gym.make("CartPole-v1"), teacher=Counter())
+    model.learn(40, reset_num_timesteps=False)
+    assert model.advice.spent == 20 and model.policy.imitator is None
+
+
+def test_a_callback_cannot_silently_raise_the_constructors_budget():
+    with pytest.raises(ValueError, match="budget=20, but its AdviceCallback has budget=200"):
+        small_student(budget=20).learn(1, AdviceCallback(Counter()))

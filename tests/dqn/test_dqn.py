@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 from itertools import pairwise
 
 import gymnasium as gym
@@ -17,6 +18,7 @@ from stable_baselines3.dqn import MlpPolicy
 from torch import nn
 
 from sb3_advice import AdvisedDQN
+from sb3_advice.dqn.replay import sample_batch
 from tests.helpers import HEADS, Bandit, Recorder, same_weights, small_student
 
 
@@ -134,3 +136,23 @@ def test_importing_loads_neither_the_zoo_nor_more_plotting_than_sb3():
         "print({name.split('.')[0] for name in set(sys.modules) - before} & {'rl_zoo3', 'matplotlib', 'seaborn', 'sklearn'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_no_exploration_phase():
+    assert small_student(exploration_fraction=0).learn(2).exploration_rate == 0.05
+
+
+def test_activations_see_rows_of_features():
+    model = small_student(policy_kwargs={"net_arch": [16], "activation_fn": partial(nn.PReLU, 16)}).learn(20)
+    assert model.q_net.mlp.activations[0].weight.std() > 0
+
+
+def test_n_step_returns_stop_at_a_reset_and_follow_the_models_settings(tmp_path):
+    model = small_student(Recorder(100), learning_starts=100).learn(10)
+    model.gamma, model.n_steps = 0.5, 2
+    batch = sample_batch(model.learn(10).replay_buffer, (1, 500), model.gamma, None)
+    starts, ends = batch.observations.ravel(), batch.next_observations.ravel()
+    np.testing.assert_array_equal(ends, np.minimum(starts + 2, np.where(starts < 10, 10, 20)))
+    np.testing.assert_array_equal(batch.discounts.ravel(), 0.5 ** (ends - starts))
+    model.save(tmp_path / "model")
+    assert not hasattr(AdvisedDQN.load(tmp_path / "model", n_steps=1).replay_buffer, "n_steps")

@@ -37,7 +37,7 @@ class Handover(ABC):
     following = False
 
     def on_first_advice(self, n_own_episodes: int) -> None:  # noqa: B027
-        """Called when the imitator is made, with the number of episodes that the student has played before."""
+        """Called when the imitator is made, with the number of episodes in which the student has trained before."""
 
     @abstractmethod
     def start_episode(self, rng: np.random.Generator) -> bool:

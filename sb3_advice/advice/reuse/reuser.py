@@ -58,7 +58,7 @@ class Reuser:
         self._n_steps += 1
         if len(advice) > self._n_fitted and (n_updates := updates_earned(len(advice)) - updates_earned(self._n_fitted)):
             if self._n_fitted == 0:
-                self.handover.on_first_advice(student.lifetime_episodes)
+                self.handover.on_first_advice(student.trained_episodes)
             imitator = policy.imitator or policy.add_imitator(seed=int(rng.integers(2**31)))
             imitator.fit(_examples(student), advice.actions, n_updates, rng)
             self._n_fitted = len(advice)
@@ -76,7 +76,7 @@ class Reuser:
         policy.following = self.handover.following
         if was_following and not policy.following:
             self.stopped_at = student.num_timesteps
-            logger.info(f"Step {self.stopped_at}: the student's own returns are better, so it stops following the advice")
+            logger.info(f"Step {self.stopped_at}: by their returns, the student now prefers its own policy to the advice")
         logger.record("advice/following", int(policy.following))
         if self.stopped_at is not None:
             logger.record("advice/stopped_following_at", self.stopped_at)
@@ -85,7 +85,14 @@ class Reuser:
 def _examples(student: "StudentMixin") -> Observations:
     """:return: The advised observations as the policy would see them now."""
     observations, normalizer = student.advice.kept.observations, student.get_vec_normalize_env()
-    return observations if normalizer is None else normalizer.normalize_obs(observations)
+    if normalizer is None:
+        return observations
+    # Early statistics would clip most examples flat, and the imitator would learn from that for good.
+    clip_obs, normalizer.clip_obs = normalizer.clip_obs, math.inf
+    try:
+        return normalizer.normalize_obs(observations)
+    finally:
+        normalizer.clip_obs = clip_obs
 
 
 def _rescale(student: "StudentMixin") -> None:

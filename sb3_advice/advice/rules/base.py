@@ -21,6 +21,7 @@ class Situation:
     The moment before a step. Arrays have a row for each environment; costly ones are computed when first read.
 
     :param observations: As the student's policy sees them.
+    :param raw_observations: The same, before ``VecNormalize``.
     :param proposals: What the student is about to do.
     :param episode_steps: Steps so far in each episode.
     :param has_uncertainty: Whether the student has a head and has had an update. Before that, its uncertainty is noise.
@@ -30,6 +31,7 @@ class Situation:
     """
 
     observations: Observations
+    raw_observations: Observations
     proposals: np.ndarray
     episode_steps: list[int]
     has_uncertainty: bool

@@ -8,6 +8,7 @@ import numpy as np
 from sb3_advice.advice.rules.base import Rule, Situation
 from sb3_advice.advice.rules.ranks import SlidingRanks
 from sb3_advice.common.checks import check_count, check_name
+from sb3_advice.common.observations import select
 
 SIGNALS = ("uncertainty", "doubt", "distance")
 
@@ -18,6 +19,7 @@ class Paced(Rule):
 
     The pace sets the mean chance of asking. A state's score, against recent scores, multiplies that chance.
     Nothing depends on returns, and part of the chance ignores the score, so the rule cannot lock up.
+    With reuse, it never pays twice for one observation.
 
     :param n_episodes: How many episodes the budget is spread over.
     :param signals: The factors of the score: the rank of the head's ``"uncertainty"``, the imitator's ``"doubt"``,
@@ -68,7 +70,11 @@ class Paced(Rule):
         mean_score = sum(self.scores) / len(self.scores)
         weight = self.FLOOR + (1 - self.FLOOR) * score / mean_score if mean_score > 0 else 1.0
         chance = np.minimum(self.pace(situation) * weight, np.where(situation.sidelined, self.SIDELINED_CHANCE, 1))
-        return situation.rng.random(situation.n_envs) < chance
+        asks = situation.rng.random(situation.n_envs) < chance
+        if situation.imitator is not None:
+            for index in asks.nonzero()[0]:
+                asks[index] = not situation.ledger.kept.holds(select(situation.raw_observations, index))
+        return asks
 
     def on_episode_end(self, episode_return: float, length: int) -> None:
         self.n_ended += 1

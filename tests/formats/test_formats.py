@@ -1,0 +1,24 @@
+"""Files stored by each format version keep opening whole. Add a sample for a new version, and never replace one."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from sb3_advice import AdvisedDQN
+
+HERE = Path(__file__).parent
+FALLING = np.float32([[0, 0, -0.1, -1], [0, 0, 0.1, 1]])
+
+
+def test_a_version_1_checkpoint_resumes():
+    model = AdvisedDQN.load(HERE / "checkpoint_1.zip", gym.make("CartPole-v1"))
+    assert (model.num_timesteps, model.advice.budget, model.advice.spent, model.named_rule[1].n_ended) == (300, 60, 14, 2)
+    assert model.predict(FALLING, deterministic=True)[0].tolist() == [0, 1] and model.policy.following
+    assert model.learn(300, reset_num_timesteps=False).advice.spent > 14
+
+
+def test_a_version_1_advice_file_starts_a_student():
+    model = AdvisedDQN("MlpPolicy", "CartPole-v1", advice_file=HERE / "advice_1.npz", seed=0).learn(1)
+    assert len(model.advice.kept) == 14
+    assert model.predict(FALLING, deterministic=True)[0].tolist() == [0, 1]
