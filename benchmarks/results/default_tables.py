@@ -1,0 +1,112 @@
+"""The tables of docs/reuse.md and docs/dqn.md: what the package's own defaults score."""
+
+import pandas as pd
+from thesis_tables import CARTPOLE, CONDITIONS, HEADS, HERE, NOT_RUN, RESULTS, RUNS, THESIS, Rows, ours, pick
+
+from sb3_advice.experiments.report.statistics import welch
+from sb3_advice.experiments.report.tables import number, with_interval
+from sb3_advice.experiments.sweep.store import load_results
+
+CONTROLS = ("tuned DQN", "AIR", "early with reuse", "random with reuse", "imitation alone")
+BAD_TEACHERS = ("random teacher", "adversarial teacher", "noisy teacher", "half-trained teacher")
+PACINGS = ("default rule", "random pacing")
+
+
+def difference(first: pd.Series, second: pd.Series) -> str:
+    if min(len(first), len(second)) == 0:
+        return NOT_RUN
+    test = welch(first, second)
+    return with_interval(test["difference"], test["low"], test["high"])
+
+
+def at(rows: pd.DataFrame, checkpoint: int, column: str = "return") -> pd.Series:
+    return rows[rows["checkpoint"] == checkpoint][column]
+
+
+def heads() -> Rows:
+    results = load_results(HERE / "heads")
+    yield ["Learner", "Seeds", "Over the run", "At 20,000 steps", "Q-network alone, at the end", "Gain over the run [95%]"]
+    controls = {"SB3's DQN": None, **dict.fromkeys(HEADS, "SB3's DQN"), **{f"advised {head}": head for head in HEADS}}
+    means = results[results["checkpoint"] > 0].groupby(["condition", "seed"])["return"].mean()
+    for name, control in controls.items():
+        rows = pick(results, CARTPOLE, name, "heads")
+        gain = f"{difference(means[name], means[control])} over {control}" if control else ""
+        ends = [ours(at(rows, 20_000, column)) for column in ("return", "q_return")]
+        yield [name, str(len(means[name])), ours(means[name]), *ends, gain]
+
+
+def teacher_score(env: str) -> float:
+    return pick(RUNS, env, "varnet fixed", "teacher_scores")["teacher_return"].mean()
+
+
+def shortfall(env: str, condition: str, sweep: str) -> pd.Series:
+    """:return: For each seed, the area between the teacher's score and the curve, over the AUC's points but the first."""
+    rows = pick(RESULTS, env, condition, sweep)
+    rows = rows[(rows["checkpoint"] > 0) & (rows["checkpoint"] < rows["checkpoint"].max())]
+    return (teacher_score(env) - rows["return"]).groupby(rows["seed"]).sum()
+
+
+def headline() -> Rows:
+    yield ["Task", "Seeds", "AUC", "The thesis's best AUC", "Area", "Area of our best thesis run", "Ratio"]
+    for env, printed in THESIS.items():
+        runs, area = pick(RUNS, env, "defaults", "reuse"), shortfall(env, "defaults", "reuse")
+        others = {name: areas for name in CONDITIONS[1:] if len(areas := shortfall(env, name, "thesis"))}
+        best = min(others, key=lambda name: others[name].mean(), default=None)
+        control = [NOT_RUN, ""]
+        if best is not None:
+            control = [f"{ours(others[best])}, {best}, of {len(others)} run", f"{area.mean() / others[best].mean():.2f}"]
+        yield [
+            env,
+            str(len(runs)),
+            ours(runs["auc"]),
+            f"{max(printed[name]['auc'][0] for name in CONDITIONS):,}",
+            ours(area),
+            *control,
+        ]
+
+
+def controls() -> Rows:
+    yield ["Task", "Condition", "Seeds", "Calls", "Episode 20", "Episode 100", "Q-network at 100", "Steps by 100"]
+    for env in THESIS:
+        cells = [("defaults", "reuse"), *((name, "thesis") for name in CONDITIONS), *((name, "reuse") for name in CONTROLS)]
+        for name, sweep in cells:
+            if len(rows := pick(RESULTS, env, name, sweep)):
+                calls, steps = (f"{at(rows, 100, column).mean():,.0f}" for column in ("calls", "step"))
+                returns = [ours(at(rows, 20)), ours(at(rows, 100)), ours(at(rows, 100, "q_return"))]
+                yield [env, name, str(rows["seed"].nunique()), calls, *returns, steps]
+
+
+def pacing() -> Rows:
+    yield ["Task", "Budget", "Seeds", "Default rule", "Share of the way", "Random pacing", "Share of the way"]
+    shares: dict[str, list[pd.Series]] = {name: [] for name in PACINGS}
+    for env in THESIS:
+        untrained = at(pick(RESULTS, env, PACINGS[0], "reuse_pacing"), 0).mean()
+        for budget in (50, 100, 200):
+            cells = []
+            for name in PACINGS:
+                returns = at(pick(RESULTS, env, name, "reuse_pacing", budget=budget).set_index("seed"), 20)
+                shares[name].append(100 * (returns - untrained) / (teacher_score(env) - untrained))
+                cells += [ours(returns), f"{shares[name][-1].mean():.0f}%"]
+            yield [env, str(budget), str(len(returns)), *cells]
+    default, random = (pd.concat(shares[name], axis=1).dropna().mean(axis=1) for name in PACINGS)
+    yield ["Mean", "", str(min(len(default), len(random))), "", f"{ours(default)}%", "", f"{ours(random)}%"]
+    yield ["Difference [95%]", "", "", "", f"{difference(default, random)} points", "", ""]
+
+
+def bad_teachers() -> Rows:
+    yield ["Task", "Teacher", "Its score", "Seeds", "AUC", "Against no advice [95%]", "Of no advice's gain", "Final return"]
+    for env in THESIS:
+        alone = pick(RUNS, env, "no advice", "thesis" if env == CARTPOLE else "reuse_teachers")
+        if len(alone) == 0:
+            continue
+        untrained = at(RESULTS[RESULTS["key"].isin(alone["key"])], 0).mean()
+        gain = alone["auc"].mean() - untrained * (alone["evaluations"].max() - 1)
+        yield [env, "none", "", str(len(alone)), ours(alone["auc"]), "", "", ours(alone["final_return"])]
+        for name in BAD_TEACHERS:
+            if len(runs := pick(RUNS, env, name, "reuse_teachers")):
+                change = [difference(runs["auc"], alone["auc"]), f"{(runs['auc'].mean() - alone['auc'].mean()) / gain:+.0%}"]
+                teacher = [name.removesuffix(" teacher"), number(runs["teacher_return"].mean())]
+                yield [env, *teacher, str(len(runs)), ours(runs["auc"]), *change, ours(runs["final_return"])]
+
+
+TABLES = {table.__name__: table for table in (heads, headline, controls, pacing, bad_teachers)}
