@@ -111,7 +111,7 @@ def test_a_teacher_file_is_known_by_its_weights(write_sweep, sweep, out, tmp_pat
 
 
 def test_flawed_teachers_score_less(write_sweep, sweep, out):
-    (folder,) = (Path(__file__).parents[2] / "benchmarks/results/thesis/teachers").glob("CartPole*")
+    folder = Path(__file__).parents[2] / "benchmarks/results/thesis/teachers/CartPole-v1-dqn-13d640c82aa2f455"
     conditions = f"""
     good: &good {{seeds: 1, teacher: '{folder}', env_kwargs: {{max_episode_steps: 50}}}}
     random: {{<<: *good, teacher_noise: 1}}
