@@ -10,14 +10,27 @@ if TYPE_CHECKING:
     from sb3_advice.advice.teachers import load_teacher
     from sb3_advice.calibration.callback import CalibrationCallback
     from sb3_advice.dqn import AdvisedDQN
+    from sb3_advice.qrdqn import AdvisedQRDQN
+    from sb3_advice.sac import AdvisedSAC
 
 __version__ = version("sb3_advice")
-__all__ = ["AdviceCallback", "AdvisedDQN", "CalibrationCallback", "Rule", "Situation", "load_teacher"]
+__all__ = [
+    "AdviceCallback",
+    "AdvisedDQN",
+    "AdvisedQRDQN",
+    "AdvisedSAC",
+    "CalibrationCallback",
+    "Rule",
+    "Situation",
+    "load_teacher",
+]
 
 # Imported on first use: SB3 brings torch, pandas and Matplotlib, and `sb3-advice --help` needs none of them.
 _HOMES = {
     "AdviceCallback": "advice.callback",
     "AdvisedDQN": "dqn",
+    "AdvisedQRDQN": "qrdqn",
+    "AdvisedSAC": "sac",
     "CalibrationCallback": "calibration.callback",
     "Rule": "advice.rules",
     "Situation": "advice.rules",

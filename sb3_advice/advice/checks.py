@@ -39,7 +39,10 @@ def as_action(answer: Any, space: spaces.Space) -> np.ndarray:
     given = np.asarray(None if is_pair else answer.numpy(force=True) if isinstance(answer, th.Tensor) else answer)
     if given.dtype.kind in "biuf" and given.size == np.prod(space.shape) and all_finite(given):
         action = given.reshape(space.shape).astype(space.dtype)
-        if space.contains(action) and (isinstance(space, spaces.Box) or action == given):
+        if isinstance(space, spaces.Box) and np.allclose(action, legal := action.clip(space.low, space.high)):
+            # Scaling an action up to its bounds can overshoot them by a rounding error.
+            return legal
+        if isinstance(space, spaces.Discrete) and space.contains(action) and action == given:
             return action
     hint = " It looks like the pair that `predict` returns: give the model itself as the teacher." if is_pair else ""
     raise ValueError(f"The teacher answered {answer!r}, which is not an action in {space}. The call was not charged.{hint}")

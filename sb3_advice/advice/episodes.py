@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from stable_baselines3.common.buffers import NStepReplayBuffer
 
 from sb3_advice.common.observations import map_arrays
 from sb3_advice.common.type_aliases import Observations
@@ -63,3 +64,10 @@ class EpisodeTracker:
     def __getstate__(self) -> dict[str, object]:
         # The samples only feed the log, and would swell a checkpoint of images.
         return {**self.__dict__, "_samples": [sample[:1] for sample in self._samples]}
+
+
+def end_episodes(buffer: NStepReplayBuffer, were_reset: np.ndarray) -> None:
+    """Mark the newest steps of these environments as time-outs, so that no return runs on into the next episode."""
+    if buffer.size() > 0:
+        cut_short = were_reset & (buffer.dones[buffer.pos - 1] == 0)
+        buffer.dones[buffer.pos - 1, cut_short] = buffer.timeouts[buffer.pos - 1, cut_short] = 1

@@ -10,6 +10,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import PyTorchObs
+from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_advice.advice.reuse.imitator import Imitator
 from sb3_advice.common.observations import map_arrays
@@ -34,9 +35,20 @@ class StudentPolicyMixin(BasePolicy):
     def uncertainty(self, observations: Observations) -> np.ndarray:
         """:return: One variance for each observation of a batch in the policy's own layout."""
 
-    @abstractmethod
-    def own_actions(self, observations: Observations) -> np.ndarray:
+    def uncertainty_parts(self, observations: Observations) -> dict[str, np.ndarray]:
+        """:return: Like ``uncertainty``, for each part that the policy can tell apart."""
+        return {}
+
+    def own_actions(self, observations: Observations, deterministic: bool = True) -> np.ndarray:
         """:return: The actions of what was learned from reward, for a batch in the policy's own layout."""
+        with self.unassisted():
+            return super().predict(observations, deterministic=deterministic)[0]
+
+    def as_input(self, observations: Observations) -> PyTorchObs:
+        """:return: A batch in the policy's own layout as tensors, with the policy ready to evaluate them."""
+        if self.training:
+            self.set_training_mode(False)
+        return obs_as_tensor(observations, self.device)
 
     def add_imitator(self, seed: int = 0) -> Imitator:
         self.imitator = Imitator(self.observation_space, self.action_space, seed).to(self.device)
@@ -84,7 +96,7 @@ class StudentPolicyMixin(BasePolicy):
             return super().predict(observation, state, episode_start, deterministic)
         batch, vectorized = self.as_batch(observation)
         imitator = self.imitator
-        actions = imitator.act(batch) if imitator is not None and imitator.followed else self.own_actions(batch)
+        actions = imitator.act(batch) if imitator is not None and imitator.followed else self.own_actions(batch, deterministic)
         return (actions if vectorized else actions.squeeze(axis=0)), state
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:

@@ -3,23 +3,24 @@
 import inspect
 import os
 import warnings
-from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch as th
-from stable_baselines3.common.buffers import ReplayBuffer
+from gymnasium import spaces
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_advice.advice.callback import AdviceCallback
 from sb3_advice.advice.checks import check_env, check_finite
-from sb3_advice.advice.episodes import Episode, EpisodeTracker
+from sb3_advice.advice.episodes import Episode, EpisodeTracker, end_episodes
 from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.policies import StudentPolicyMixin
 from sb3_advice.advice.reuse.handover import HANDOVERS
@@ -28,8 +29,13 @@ from sb3_advice.advice.rules import RULES, Rule
 from sb3_advice.advice.teachers import record_normalization
 from sb3_advice.common.checkpoints import CheckpointMixin
 from sb3_advice.common.checks import check_count, check_name
-from sb3_advice.common.observations import stack
+from sb3_advice.common.observations import select, stack
 from sb3_advice.common.type_aliases import Observations
+
+SelfStudent = TypeVar("SelfStudent", bound="StudentMixin")
+
+#: The learner's actions, the same as its replay buffer holds them, and a function that gives its uncertainty there.
+Proposal = tuple[np.ndarray, np.ndarray, Callable[[], np.ndarray]]
 
 
 class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
@@ -46,6 +52,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
 
     def __init__(
         self,
+        policy: str | type[BasePolicy],
         *args: Any,
         teacher: Any = None,
         budget: int = 200,
@@ -72,12 +79,30 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self._was_advised = False
         self._planned_timesteps = 0
         self._n_just_ended = 0
-        super().__init__(*args, **kwargs)
+        super().__init__(self._with_advice(policy), *args, **kwargs)
+        if hasattr(self, "policy"):
+            self._check_advice_settings()
+
+    def _with_advice(self, policy: str | type[BasePolicy]) -> str | type[BasePolicy]:
+        """:return: For one of the parent algorithm's own policy classes, the name of its counterpart."""
+        for algorithm in type(self).__mro__:
+            for name, stock_class in vars(algorithm).get("policy_aliases", {}).items():
+                if policy is stock_class and not issubclass(stock_class, StudentPolicyMixin):
+                    return name
+        return policy
 
     def _setup_model(self) -> None:
+        if not issubclass(self.policy_class, StudentPolicyMixin):
+            base = self.policy_aliases["MlpPolicy"]
+            raise ValueError(
+                f"{self.policy_class.__name__} has no uncertainty: derive it from {base.__module__}.{base.__name__}."
+            )
         if self.env is not None:
             check_env(self.env)
+        # SB3 writes its choice of buffer into these, where it would outlive a `load` with another `n_steps`.
+        given = self.replay_buffer_class, {**self.replay_buffer_kwargs}
         super()._setup_model()
+        self.replay_buffer_class, self.replay_buffer_kwargs = given
         if isinstance(self.teacher, os.PathLike):
             self.teacher = os.fspath(self.teacher)
         if not hasattr(self, "advice"):
@@ -108,6 +133,11 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         return True
 
     @property
+    def _planned_progress_remaining(self) -> float:
+        """From 1 to 0 over the run as it was first planned, so that a resumed run keeps its exploration schedule."""
+        return 1 - max(self.num_timesteps, 1) / self._planned_timesteps
+
+    @property
     def raw_observations(self) -> Any:
         """The current observations, before ``VecNormalize``."""
         return self._last_obs if self._vec_normalize_env is None else self._last_original_obs
@@ -120,6 +150,13 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         batch, vectorized = self.policy.as_batch(observation)
         uncertainty = self.policy.uncertainty(batch)
         return uncertainty if vectorized else uncertainty[0]
+
+    def predict_uncertainty_parts(self, observation: Observations) -> dict[str, np.ndarray]:
+        """:return: The ``"epistemic"``, ``"aleatoric"`` and ``"total"`` variance of an ``"ensemble_varnet"`` head."""
+        batch, vectorized = self.policy.as_batch(observation)
+        if not (parts := self.policy.uncertainty_parts(batch)):
+            raise ValueError("Only AdvisedDQN with `uncertainty='ensemble_varnet'` tells the parts of its uncertainty apart.")
+        return parts if vectorized else select(parts, 0)
 
     def attach_advisor(self, callback: AdviceCallback) -> None:
         """Let ``callback`` act before each step of the ``learn`` call that is starting."""
@@ -162,10 +199,14 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
                 stacklevel=2,
             )
         if reset_num_timesteps or self._planned_timesteps == 0:
-            # A resumed run keeps the exploration schedule that it began with.
             self._planned_timesteps = max(total_timesteps, 1)
         if resets_env:
             self.episodes = EpisodeTracker(self.n_envs)
+        if isinstance(buffer := self.replay_buffer, NStepReplayBuffer):
+            if self.replay_buffer_class is None:
+                # The buffer keeps copies of its own, which a loaded one has from another run.
+                buffer.gamma, buffer.n_steps = self.gamma, self.n_steps
+            end_episodes(buffer, self.episodes.starts)
         if self.reuser is None and self.policy.following:
             # The imitator came with `set_parameters`, and must be handed over from like any other.
             self.reuser = Reuser(HANDOVERS[True]())
@@ -173,23 +214,38 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             self.reuser.start(self, resets_env)
         return total_timesteps, callback
 
-    @abstractmethod
-    def _propose(
-        self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int
-    ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
-        """:return: The learner's own actions, exploration included, and a function that gives its uncertainty there."""
+    def learn(
+        self: SelfStudent,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> SelfStudent:
+        run_name = tb_log_name or type(self).__name__
+        return super().learn(total_timesteps, callback, log_interval, run_name, reset_num_timesteps, progress_bar)
+
+    def _propose(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> Proposal:
+        """What the learner would do by itself, exploration included."""
+        with self.policy.unassisted():
+            actions, buffer_actions = super()._sample_action(learning_starts, action_noise, n_envs)
+        return actions, buffer_actions, lambda: self.policy.uncertainty(self._last_obs)
 
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        actions, uncertainty = self._propose(learning_starts, action_noise, n_envs)
+        proposed, buffer_actions, uncertainty = self._propose(learning_starts, action_noise, n_envs)
+        actions = proposed
         if self.reuser is not None:
             actions = self.reuser.act(self, actions)
         if self._advisor is not None:
             actions = self._advisor.advise(actions, uncertainty)
         if self.reuser is not None:
             self.reuser.fit(self)
-        return actions, actions
+        if actions is not proposed:
+            buffer_actions = self.policy.scale_action(actions) if isinstance(self.action_space, spaces.Box) else actions
+        return actions, buffer_actions
 
     def _store_transition(
         self,
@@ -218,7 +274,10 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
     def _on_episode_end(self, episode: Episode) -> None:
         self.trained_episodes += self._n_updates > 0
         if self.has_uncertainty:
-            uncertainty = self.policy.uncertainty(stack(episode.sample))
+            observations = stack(episode.sample)
+            for name, part in self.policy.uncertainty_parts(observations).items():
+                self.logger.record_mean(f"uncertainty/{name}", float(part.mean()))
+            uncertainty = self.policy.uncertainty(observations)
             self.logger.record_mean("uncertainty/mean", float(uncertainty.mean()))
             self.logger.record("uncertainty/histogram", th.from_numpy(uncertainty), exclude=("stdout", "log", "json", "csv"))
         if self.reuser is not None:

@@ -1,7 +1,7 @@
 """A DQN that knows how unsure it is, and takes advice."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
@@ -12,17 +12,17 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import DQN
-from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.utils import polyak_update
-from stable_baselines3.dqn import policies as stock
+from stable_baselines3.dqn.policies import DQNPolicy
 
 from sb3_advice.advice.rules import Rule
-from sb3_advice.advice.student import StudentMixin
+from sb3_advice.advice.student import Proposal, StudentMixin
 from sb3_advice.calibration import Forecast, returns
 from sb3_advice.common.checks import check_count, check_name, check_number
 from sb3_advice.common.fused import FusedRunner
@@ -33,13 +33,12 @@ from sb3_advice.common.threads import SMALL_WORKLOAD, fused_threads
 from sb3_advice.common.type_aliases import Observations
 from sb3_advice.dqn.networks import StackedQNetwork
 from sb3_advice.dqn.policies import AdvisedDQNPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
-from sb3_advice.dqn.replay import Batch, end_episodes, sample_batch
+from sb3_advice.dqn.replay import Batch, sample_batch
 from sb3_advice.dqn.targets import MIN_CACHED_WORKLOAD, TargetCache, next_values
 
 SelfAdvisedDQN = TypeVar("SelfAdvisedDQN", bound="AdvisedDQN")
 
 HEAD_SETTINGS = ("uncertainty", "n_members", "dropout_rate", "n_passes", "nll_weight", "uncertainty_part")
-STOCK_POLICIES = {stock.MlpPolicy: MlpPolicy, stock.CnnPolicy: CnnPolicy, stock.MultiInputPolicy: MultiInputPolicy}
 
 
 class AdvisedDQN(StudentMixin, DQN):
@@ -75,7 +74,7 @@ class AdvisedDQN(StudentMixin, DQN):
 
     def __init__(
         self,
-        policy: str | type[stock.DQNPolicy],
+        policy: str | type[DQNPolicy],
         env: GymEnv | str,
         learning_rate: float | Schedule = 1e-3,
         buffer_size: int = 100_000,
@@ -121,7 +120,7 @@ class AdvisedDQN(StudentMixin, DQN):
         advice_file: str | Path | None = None,
     ) -> None:
         super().__init__(
-            STOCK_POLICIES.get(policy, policy),  # type: ignore[arg-type]
+            policy,
             env,
             learning_rate=learning_rate,
             buffer_size=buffer_size,
@@ -182,19 +181,12 @@ class AdvisedDQN(StudentMixin, DQN):
             self.device = th.device("cpu")
         # Saved as plain JSON, from which a teacher is rebuilt; kept out of `policy_kwargs`, which `load` compares.
         self.head_kwargs = {"head": {name: np.array(getattr(self, name)).item() for name in HEAD_SETTINGS}}
-        # SB3 writes its choice of buffer into the last two, where it would outlive a `load` with another `n_steps`.
-        given = self.policy_kwargs, self.replay_buffer_class, self.replay_buffer_kwargs
-        self.policy_kwargs, self.replay_buffer_kwargs = (
-            {**self.policy_kwargs, **self.head_kwargs},
-            {**self.replay_buffer_kwargs},
-        )
+        given, self.policy_kwargs = self.policy_kwargs, {**self.policy_kwargs, **self.head_kwargs}
         super()._setup_model()
-        self.policy_kwargs, self.replay_buffer_class, self.replay_buffer_kwargs = given
+        self.policy_kwargs = given
         self._batches_per_draw = min(max(SMALL_WORKLOAD // self._workload(), 1), 16)
 
     def _check_settings(self) -> None:
-        if not issubclass(self.policy_class, AdvisedDQNPolicy):
-            raise ValueError(f"{self.policy_class.__name__} has no head: derive it from sb3_advice.dqn.AdvisedDQNPolicy.")
         check_name("loss", self.loss, ERROR_LOSSES)
         if self.max_grad_norm is not None and self.max_grad_norm != math.inf:
             check_number("max_grad_norm", self.max_grad_norm, low=0)
@@ -220,9 +212,7 @@ class AdvisedDQN(StudentMixin, DQN):
     def has_uncertainty(self) -> bool:
         return self.uncertainty is not None
 
-    def _propose(
-        self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int
-    ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
+    def _propose(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> Proposal:
         policy, outputs = self.policy, None
         # One coin for each environment, where DQN tosses one for all.
         epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
@@ -234,8 +224,12 @@ class AdvisedDQN(StudentMixin, DQN):
             actions = np.empty(n_envs, dtype=np.int64)
         for index in exploring:
             actions[index] = self.action_space.sample()
-        # The pass that chose the action also holds the uncertainty.
-        return actions, lambda: policy.read_uncertainty(policy.outputs(self._last_obs) if outputs is None else outputs)
+
+        def uncertainty() -> np.ndarray:
+            # The pass that chose the action also holds the uncertainty.
+            return policy.read_uncertainty(policy.outputs(self._last_obs) if outputs is None else outputs)
+
+        return actions, actions, uncertainty
 
     def _on_step(self) -> None:
         self._n_calls += 1
@@ -253,7 +247,7 @@ class AdvisedDQN(StudentMixin, DQN):
 
     def _update_exploration_rate(self, n_episodes: int) -> None:
         if self.exploration_decay is None:
-            self.exploration_rate = self.exploration_schedule(1 - max(self.num_timesteps, 1) / self._planned_timesteps)
+            self.exploration_rate = self.exploration_schedule(self._planned_progress_remaining)
         else:
             decayed = self.exploration_initial_eps - self.exploration_decay * n_episodes
             self.exploration_rate = max(decayed, self.exploration_final_eps)
@@ -310,11 +304,6 @@ class AdvisedDQN(StudentMixin, DQN):
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         total_timesteps, callback = super()._setup_learn(*args, **kwargs)
         self._update_exploration_rate(self._episode_num)
-        if isinstance(buffer := self.replay_buffer, NStepReplayBuffer):
-            if self.replay_buffer_class is None:
-                # The buffer keeps copies of its own, which a loaded one has from another run.
-                buffer.gamma, buffer.n_steps = self.gamma, self.n_steps
-            end_episodes(buffer, self.episodes.starts)
         return total_timesteps, callback
 
     def learn(
@@ -322,7 +311,7 @@ class AdvisedDQN(StudentMixin, DQN):
         total_timesteps: int,
         callback: MaybeCallback = None,
         log_interval: int = 4,
-        tb_log_name: str = "AdvisedDQN",
+        tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> SelfAdvisedDQN:

@@ -64,12 +64,15 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
     def uncertainty(self, observations: Observations) -> np.ndarray:
         return self.read_uncertainty(self.outputs(observations))
 
+    def uncertainty_parts(self, observations: Observations) -> dict[str, np.ndarray]:
+        return {name: part.mean(axis=1) for name, part in self.head.parts(self.outputs(observations)).items()}
+
     def read_uncertainty(self, outputs: np.ndarray) -> np.ndarray:
         """:return: The variance of each observation's Q-values, averaged over actions (Nuttall, equation 2.6)."""
         variance = self.head.variance(outputs)
         return np.add.reduce(variance, axis=1) / variance.shape[1]
 
-    def own_actions(self, observations: Observations) -> np.ndarray:
+    def own_actions(self, observations: Observations, deterministic: bool = True) -> np.ndarray:
         outputs = self.q_net.runner(self.optimizer).predict(select(observations, None), n_members=self.head.n_acting)
         return self.head.mean(outputs).argmax(axis=1)
 

@@ -100,10 +100,3 @@ def _follow(buffer: NStepReplayBuffer, rows: np.ndarray) -> tuple[np.ndarray, np
     n_further = np.minimum(stops.argmax(axis=-1), (buffer.pos - 1 - rows // n_envs) % buffer.buffer_size)
     rewards = (buffer.rewards.take(ahead, mode="wrap") * (steps <= n_further[..., None])) @ powers[:-1]
     return (rows + n_further * n_envs) % buffer.dones.size, rewards, powers[1:].take(n_further)
-
-
-def end_episodes(buffer: NStepReplayBuffer, were_reset: np.ndarray) -> None:
-    """Mark the newest steps of these environments as time-outs, so that no return runs on into the next episode."""
-    if buffer.size() > 0:
-        cut_short = were_reset & (buffer.dones[buffer.pos - 1] == 0)
-        buffer.dones[buffer.pos - 1, cut_short] = buffer.timeouts[buffer.pos - 1, cut_short] = 1

@@ -51,6 +51,10 @@ class Head:
         """
         raise ValueError("This model has no uncertainty: it was built with `uncertainty=None`.")
 
+    def parts(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        """:return: The parts that the head can tell apart in its variance, each ``(batch, n_actions)``, by name."""
+        return {}
+
     def training_mask(self, batch_size: int, width: int) -> np.ndarray | None:
         """:return: What multiplies the last hidden layer, of this ``width``, in one update."""
         return None
@@ -169,7 +173,6 @@ class VarianceEnsemble(VarianceNetwork, Ensemble):
         self.uncertainty_part = uncertainty_part
 
     def parts(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
-        """:return: Each part of the variance, ``(batch, n_actions)``, by name."""
         epistemic = Ensemble.variance(self, outputs)
         aleatoric = to_variance(outputs[..., outputs.shape[-1] // 2 :]).mean(axis=0)
         return {"epistemic": epistemic, "aleatoric": aleatoric, "total": epistemic + aleatoric}

@@ -21,14 +21,19 @@ class Algorithm(NamedTuple):
 
 ALGORITHMS = {
     "advised_dqn": Algorithm("sb3_advice:AdvisedDQN", tuned_like="dqn"),
+    "advised_qrdqn": Algorithm("sb3_advice:AdvisedQRDQN", tuned_like="qrdqn"),
+    "advised_sac": Algorithm("sb3_advice:AdvisedSAC", tuned_like="sac"),
 }
 
 
 def register() -> None:
-    """Add our algorithms to the Zoo's tables. Call it before the Zoo parses ``--algo``."""
+    """Add our algorithms to the Zoo's tables, and MinAtar to Gymnasium's. Call it before the Zoo parses ``--algo``."""
     from rl_zoo3 import ALGOS
     from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 
+    from sb3_advice.zoo.minatar import register_minatar
+
+    register_minatar()
     for name, algorithm in ALGORITHMS.items():
         ALGOS[name] = resolve_name(algorithm.class_path)
         if algorithm.tuned_like is not None:

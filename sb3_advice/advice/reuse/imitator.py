@@ -7,10 +7,10 @@ import torch as th
 from gymnasium import spaces
 from torch import nn
 
+from sb3_advice.advice.reuse.actions import action_code
 from sb3_advice.advice.reuse.encoding import encode, encode_tensors, n_features, standardizer
 from sb3_advice.common.fused import make_runner
 from sb3_advice.common.layers import seeded_mlp
-from sb3_advice.common.losses import cross_entropy_loss, softmax
 from sb3_advice.common.observations import select
 from sb3_advice.common.runners import RunnerCache
 from sb3_advice.common.type_aliases import Observations
@@ -37,6 +37,7 @@ class Imitator(nn.Module):
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, seed: int = 0) -> None:
         super().__init__()
         self.observation_space = observation_space
+        self.code = action_code(action_space)
         width = n_features(observation_space)
         self.mlp = seeded_mlp(seed, self.N_MEMBERS, [width, *self.NET_ARCH, spaces.flatdim(action_space)])
         self.register_buffer("mean", th.zeros(width))
@@ -57,16 +58,16 @@ class Imitator(nn.Module):
         return self._runner(self.optimizer).predict(features[None])
 
     def forward(self, observations: th.Tensor | dict[str, th.Tensor]) -> th.Tensor:
-        """``act`` in torch, so that the policy can be traced and exported."""
+        """``act`` in torch, so that the policy can be traced and exported. Continuous actions are scaled to [-1, 1]."""
         features = (encode_tensors(observations, self.observation_space) - self.mean) * self.gain
-        return self.mlp(features[None]).sum(0).argmax(-1)
+        return self.code.decide(self.mlp(features[None]))
 
     def act(self, observations: Observations) -> np.ndarray:
-        return self._outputs(self._features(observations)).sum(0).argmax(-1)
+        return self.code.actions(self.code.decide(self._outputs(self._features(observations))))
 
     def doubt(self, observations: Observations) -> np.ndarray:
-        """:return: The probability, by its own account, that the teacher would act otherwise."""
-        return _doubt(self._outputs(self._features(observations)))
+        """:return: Its probability that the teacher would choose otherwise, or its members' spread on a continuous action."""
+        return self.code.doubt(self._outputs(self._features(observations)))
 
     def is_sure(self, observations: Observations) -> np.ndarray:
         """:return: Where it doubts no more than on nine in ten of the examples that it gets right."""
@@ -95,15 +96,12 @@ class Imitator(nn.Module):
         landmark_rows = self.rescale(observations, len(actions))
         drawn = rng.integers(len(actions), size=(n_updates, self.N_MEMBERS, self.BATCH_SIZE))
         used, batches = np.unique(drawn, return_inverse=True)
-        features, labels = self._features(select(observations, used)), actions[used]
+        features, labels = self._features(select(observations, used)), self.code.labels(actions[used])
         runner = self._runner(self.optimizer)
         for rows in batches.reshape(drawn.shape):
-            runner.update(features[rows], partial(cross_entropy_loss, labels=labels[rows]))
+            runner.update(features[rows], partial(self.code.loss, labels=labels[rows]))
 
         outputs = self._outputs(self._landmarks)
-        doubts = np.sort(_doubt(outputs)[outputs.sum(0).argmax(-1) == actions[landmark_rows]])
+        is_right = self.code.agree(self.code.decide(outputs), self.code.labels(actions[landmark_rows]))
+        doubts = np.sort(self.code.doubt(outputs)[is_right])
         self.doubt_limit.fill_(float(doubts[int(0.9 * len(doubts))]) if len(doubts) else 0)
-
-
-def _doubt(logits: np.ndarray) -> np.ndarray:
-    return 1 - softmax(logits).sum(axis=0).max(axis=-1) / len(logits)

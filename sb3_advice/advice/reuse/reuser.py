@@ -50,7 +50,7 @@ class Reuser:
         if not any(self.drives) or (imitator := student.policy.imitator) is None:
             return actions
         its_turn = np.logical_and(self.drives, self.handover.trusts(imitator, student._last_obs))
-        return np.where(its_turn, imitator.act(student._last_obs), actions)
+        return np.where(its_turn, imitator.act(student._last_obs).T, actions.T).T
 
     def fit(self, student: "StudentMixin") -> None:
         """Called after each chance of advice."""

@@ -1,5 +1,6 @@
-"""Built-in controllers for four Gymnasium tasks, so that a first run needs no download."""
+"""Built-in controllers for five Gymnasium tasks, so that a first run needs no download."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -50,17 +51,28 @@ def lunarlander(observation: np.ndarray) -> int:
     return 1 if turn > 0 else 3
 
 
+def pendulum(observation: np.ndarray) -> list[float]:
+    """Pump in just the energy that reaches the top, and hold it there."""
+    cos, sin, spin = observation.tolist()
+    if cos > 0.85:
+        torque = -10 * math.atan2(sin, cos) - 2 * spin
+    else:
+        torque = math.copysign(1, spin) * (15 * (1 - cos) - spin**2 / 2)
+    return [min(max(torque, -2), 2)]
+
+
 class Script(NamedTuple):
-    function: Callable[[np.ndarray], int]
+    function: Callable[[np.ndarray], int | list[float]]
     n_observations: int
-    n_actions: int
+    action_space: spaces.Space
 
 
 SCRIPTS = {
-    "cartpole": Script(cartpole, 4, 2),
-    "acrobot": Script(acrobot, 6, 3),
-    "mountaincar": Script(mountaincar, 2, 3),
-    "lunarlander": Script(lunarlander, 8, 4),
+    "cartpole": Script(cartpole, 4, spaces.Discrete(2)),
+    "acrobot": Script(acrobot, 6, spaces.Discrete(3)),
+    "mountaincar": Script(mountaincar, 2, spaces.Discrete(3)),
+    "lunarlander": Script(lunarlander, 8, spaces.Discrete(4)),
+    "pendulum": Script(pendulum, 3, spaces.Box(-2, 2, (1,))),
 }
 NAMES = (*SCRIPTS, "scripted")
 
@@ -73,12 +85,12 @@ class ScriptedTeacher(FunctionTeacher):
 
     def __init__(self, name: str, env: GymEnv) -> None:
         self.name = _name_for(env) if name == "scripted" else name
-        function, n_observations, n_actions = SCRIPTS[self.name]
+        function, n_observations, action_space = SCRIPTS[self.name]
         super().__init__(function, env)
-        if self.reader.space.shape != (n_observations,) or env.action_space != spaces.Discrete(n_actions):
+        if self.reader.space.shape != (n_observations,) or env.action_space != action_space:
             raise ValueError(
                 f"The teacher {self.name!r} needs an observation space of shape ({n_observations},) and the action space "
-                f"Discrete({n_actions}). The environment has {self.reader.space} and {env.action_space}."
+                f"{action_space}. The environment has {self.reader.space} and {env.action_space}."
             )
 
     def bind(self, env: GymEnv) -> BoundTeacher:

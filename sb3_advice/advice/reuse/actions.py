@@ -1,0 +1,89 @@
+"""What an imitator's outputs, ``(members, batch, outputs)``, mean in each kind of action space."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_advice.common.losses import cross_entropy_loss, huber_loss, softmax
+from sb3_advice.common.type_aliases import Array
+
+
+class ActionCode(ABC):
+    """Labels are actions as a replay buffer holds them."""
+
+    def labels(self, actions: np.ndarray) -> np.ndarray:
+        return actions
+
+    def actions(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    @abstractmethod
+    def decide(self, outputs: Array) -> Array:
+        """:return: The members' joint labels."""
+
+    @abstractmethod
+    def doubt(self, outputs: np.ndarray) -> np.ndarray:
+        """:return: For each row, from 0 for certainty to about 1."""
+
+    @abstractmethod
+    def loss(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        """:return: The loss, and its gradient for ``outputs``."""
+
+    @abstractmethod
+    def agree(self, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """:return: For each row, whether the two count as the same action."""
+
+
+class Choices(ActionCode):
+    """Discrete actions: the outputs are logits."""
+
+    def decide(self, outputs: Array) -> Array:
+        return outputs.sum(0).argmax(-1)
+
+    def doubt(self, outputs: np.ndarray) -> np.ndarray:
+        return 1 - softmax(outputs).sum(axis=0).max(axis=-1) / len(outputs)
+
+    def loss(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        return cross_entropy_loss(outputs, labels)
+
+    def agree(self, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return labels == others
+
+
+class Controls(ActionCode):
+    """Continuous actions: the outputs, clipped to [-1, 1], span the space."""
+
+    #: Actions agree if no part of them is further apart than this: a twentieth of the range.
+    TOLERANCE = 0.1
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.space = space
+
+    def labels(self, actions: np.ndarray) -> np.ndarray:
+        low, high = self.space.low, self.space.high
+        return (2 * (actions - low) / (high - low) - 1).reshape(len(actions), -1).astype(np.float32)
+
+    def actions(self, labels: np.ndarray) -> np.ndarray:
+        low, high = self.space.low, self.space.high
+        return (low + (labels.reshape(-1, *self.space.shape) + 1) / 2 * (high - low)).clip(low, high)
+
+    def decide(self, outputs: Array) -> Array:
+        return outputs.mean(0).clip(-1, 1)
+
+    def doubt(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs.clip(-1, 1).std(axis=0).mean(axis=-1)
+
+    def loss(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        # Good controllers jump between their limits. Overshooting a limit that was advised is no error, which lets a smooth
+        # network make the jump sharp; and the loss is linear past the tolerance, so that it picks a side and not the middle.
+        overshoots = (outputs * np.sign(labels) > 1) & (np.abs(labels) > 1 - self.TOLERANCE)
+        loss, gradient = huber_loss(np.where(overshoots, 0, outputs - labels) / self.TOLERANCE)
+        return loss * self.TOLERANCE, gradient
+
+    def agree(self, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return (np.abs(labels - others) <= self.TOLERANCE).all(axis=-1)
+
+
+def action_code(space: spaces.Space) -> ActionCode:
+    return Controls(space) if isinstance(space, spaces.Box) else Choices()

@@ -1,0 +1,34 @@
+"""QR-DQN's policies, with an uncertainty."""
+
+import numpy as np
+import torch as th
+from sb3_contrib.qrdqn import policies as stock
+
+from sb3_advice.advice.policies import StudentPolicyMixin
+from sb3_advice.common.type_aliases import Observations
+
+
+class AdvisedQRDQNPolicy(StudentPolicyMixin, stock.QRDQNPolicy):
+    """Its uncertainty is the variance of the return's quantiles, averaged over actions."""
+
+    @th.no_grad()
+    def _quantiles(self, observations: Observations) -> np.ndarray:
+        """:return: ``(batch, n_quantiles, n_actions)``"""
+        return self.quantile_net(self.as_input(observations)).numpy(force=True)
+
+    def own_actions(self, observations: Observations, deterministic: bool = True) -> np.ndarray:
+        return self._quantiles(observations).sum(axis=1).argmax(axis=1)
+
+    def uncertainty(self, observations: Observations) -> np.ndarray:
+        return self._quantiles(observations).var(axis=1).mean(axis=1)
+
+
+MlpPolicy = AdvisedQRDQNPolicy
+
+
+class CnnPolicy(AdvisedQRDQNPolicy, stock.CnnPolicy):
+    """For images."""
+
+
+class MultiInputPolicy(AdvisedQRDQNPolicy, stock.MultiInputPolicy):
+    """For dictionaries of observations."""
