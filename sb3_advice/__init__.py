@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from sb3_advice.advice.teachers import load_teacher
     from sb3_advice.calibration.callback import CalibrationCallback
     from sb3_advice.dqn import AdvisedDQN
+    from sb3_advice.pets import PETS
     from sb3_advice.qrdqn import AdvisedQRDQN
     from sb3_advice.sac import AdvisedSAC
 
 __version__ = version("sb3_advice")
 __all__ = [
+    "PETS",
     "AdviceCallback",
     "AdvisedDQN",
     "AdvisedQRDQN",
@@ -32,6 +34,7 @@ _HOMES = {
     "AdvisedQRDQN": "qrdqn",
     "AdvisedSAC": "sac",
     "CalibrationCallback": "calibration.callback",
+    "PETS": "pets",
     "Rule": "advice.rules",
     "Situation": "advice.rules",
     "load_teacher": "advice.teachers",

@@ -23,6 +23,7 @@ ALGORITHMS = {
     "advised_dqn": Algorithm("sb3_advice:AdvisedDQN", tuned_like="dqn"),
     "advised_qrdqn": Algorithm("sb3_advice:AdvisedQRDQN", tuned_like="qrdqn"),
     "advised_sac": Algorithm("sb3_advice:AdvisedSAC", tuned_like="sac"),
+    "pets": Algorithm("sb3_advice:PETS"),
 }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sb3_advice.advice.rules.base import Rule, Situation
 from sb3_advice.advice.rules.blind import Early, Random
+from sb3_advice.advice.rules.dynamics import UnsureDynamics
 from sb3_advice.advice.rules.paced import Paced
 from sb3_advice.advice.rules.teacher_led import Importance, MistakeCorrecting, Predictive
 from sb3_advice.advice.rules.uncertain import RAQT, Fixed, Percentile
@@ -23,6 +24,7 @@ RULES: dict[str, type[Rule]] = {
     "predictive": Predictive,
     "novelty": AdviceNovelty,
     "air": AIR,
+    "dynamics": UnsureDynamics,
 }
 
 

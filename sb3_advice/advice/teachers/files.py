@@ -185,7 +185,9 @@ def _build_policy(data: dict[str, Any], trusted: bool) -> BasePolicy:
     arguments = [attribute("observation_space"), attribute("action_space")]
     if not issubclass(policy_class, ARSPolicy):
         arguments.append(BasePolicy._dummy_schedule)
-    keywords = attribute("policy_kwargs", ignore=UNUSED_ARGUMENTS) | (attribute("head_kwargs") or {})
+    keywords = attribute("policy_kwargs", ignore=UNUSED_ARGUMENTS)
+    for name in ("head_kwargs", "planner_kwargs"):
+        keywords |= attribute(name) or {}
     if data.get("use_sde"):
         keywords["use_sde"] = True
     return policy_class(*arguments, **keywords)

@@ -27,6 +27,7 @@ from sb3_advice.advice.teachers.frames import (
     same_space,
     to_parts,
 )
+from sb3_advice.common.observations import select
 from sb3_advice.common.type_aliases import Observations
 
 History = dict[Key, list[np.ndarray]]
@@ -142,6 +143,9 @@ class ModelTeacher(BoundTeacher):
             self._choose()
 
     def answer(self, question: Question) -> Any:
+        if getattr(self.policy, "plans_each_row", False):
+            # A planner pays in full for every row, asked about or not.
+            return self.policy.predict(select(self._current_input(), question.env_index), deterministic=True)[0]
         actions = self._choose() if self._actions is None else self._actions
         return actions[question.env_index].copy()
 

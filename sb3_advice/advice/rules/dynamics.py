@@ -1,0 +1,87 @@
+"""Asking where a calibrated model of the environment is unsure."""
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from torch import nn
+
+from sb3_advice.advice.rules.base import Rule, Situation
+from sb3_advice.advice.rules.ranks import SlidingRanks
+from sb3_advice.calibration.dynamics import DynamicsEnsemble
+from sb3_advice.common.checks import check_count, check_number
+from sb3_advice.common.transitions import HoldoutBuffer, check_spaces, to_inputs
+
+
+class UnsureDynamics(Rule):
+    """
+    Learns an ensemble of dynamics models from the student's steps, and asks where its recalibrated forecast of the proposed
+    action's effect is wider than a share of the recent ones. It needs no head, and waits for no reward.
+
+    :param threshold: That share.
+    :param window: How many forecasts are recent, and how many steps the model learns from.
+    :param train_freq: Steps between fits, and before the first question.
+    :param gradient_steps: Updates per fit.
+    """
+
+    threshold: float
+    N_MEMBERS, NET_ARCH, BATCH_SIZE = 4, (64, 64), 32
+    CALIBRATION_FRACTION, CALIBRATION_WINDOW = 0.2, 200
+
+    def __init__(self, threshold: float = 0.7, window: int = 2000, train_freq: int = 100, gradient_steps: int = 200) -> None:
+        self.threshold = check_number("threshold", threshold, 0, 1)
+        self.train_freq = check_count("train_freq", train_freq, low=10)
+        self.gradient_steps = check_count("gradient_steps", gradient_steps, low=1)
+        self.ranks = SlidingRanks(check_count("window", window, low=self.train_freq))
+        self.buffer: HoldoutBuffer | None = None
+        self.model: DynamicsEnsemble | None = None
+        self._n_fitted = 0
+
+    def start(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        check_spaces(observation_space, action_space)
+        if self.buffer is None:
+            self.buffer = HoldoutBuffer(self.ranks.size, observation_space, action_space, self.CALIBRATION_FRACTION)
+        # The last step's observations, executed actions and places in their episodes.
+        self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def ask(self, situation: Situation) -> np.ndarray:
+        assert self.buffer is not None
+        observations, steps = np.array(situation.raw_observations), np.array(situation.episode_steps)
+        if self._last is not None:
+            last_observations, last_actions, last_steps = self._last
+            # Where an episode has ended, the observation is the next one's first.
+            (rows,) = (steps == last_steps + 1).nonzero()
+            zeros = np.zeros(len(rows))
+            self.buffer.add(last_observations[rows], observations[rows], last_actions[rows], zeros, zeros, [{}] * len(rows))
+        self._last = observations, situation.proposals.copy(), steps
+        if self.buffer.n_added >= self._n_fitted + self.train_freq:
+            self._fit(self.buffer, situation.rng)
+        if self.model is None:
+            return np.zeros(situation.n_envs, dtype=bool)
+        return (
+            self.ranks.add(self._variance(to_inputs(observations, situation.proposals, self.buffer.action_space)))
+            > self.threshold
+        )
+
+    def on_advice(self, situation: Situation, env_index: int) -> None:
+        assert self._last is not None
+        self._last[1][env_index] = situation.ledger.kept.actions[-1]
+
+    def _variance(self, inputs: np.ndarray) -> np.ndarray:
+        """:return: Each row's calibrated variance, summed over the state's dimensions in units of their usual change."""
+        assert self.model is not None
+        return np.square(self.model.forecast(inputs).std[0]).sum(axis=-1)
+
+    def _fit(self, buffer: HoldoutBuffer, rng: np.random.Generator) -> None:
+        if self.model is None:
+            sizes = spaces.flatdim(buffer.observation_space), spaces.flatdim(buffer.action_space)
+            with th.random.fork_rng(devices=[]):
+                th.default_generator.manual_seed(int(rng.integers(2**31)))
+                self.model = DynamicsEnsemble(*sizes, self.N_MEMBERS, self.NET_ARCH, nn.ReLU, matched=True)
+            self.optimizer = th.optim.Adam(self.model.mlp.parameters(), lr=1e-3)
+        data = buffer.transitions()
+        self.model.fit(data, self.optimizer, self.gradient_steps, self.BATCH_SIZE, rng)
+        self.model.recalibrate(data, self.CALIBRATION_WINDOW)
+        self._n_fitted = buffer.n_added
+        # The model grows surer with each fit. Against its former variances, no new one would rank high.
+        self.ranks = SlidingRanks(self.ranks.size)
+        self.ranks.add(self._variance(data.inputs))

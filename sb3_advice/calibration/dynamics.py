@@ -1,0 +1,174 @@
+"""A probabilistic ensemble that predicts what an action does (Chua et al. 2018), recalibrated as in Malik et al. (2019)."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch as th
+from scipy.special import expit
+from torch import nn
+
+from sb3_advice.calibration.distributions import GAUSSIAN, ErrorDistribution, Forecast
+from sb3_advice.calibration.recalibrator import MIN_POINTS, Recalibrator
+from sb3_advice.common.fused import make_runner
+from sb3_advice.common.layers import StackedMlp
+from sb3_advice.common.losses import gaussian_loss, to_variance
+from sb3_advice.common.transitions import Transitions
+from sb3_advice.common.type_aliases import Array
+
+
+def dynamics_loss(outputs: np.ndarray, targets: np.ndarray, terminated: np.ndarray) -> tuple[float, np.ndarray]:
+    """
+    Twice the negative log-likelihood of a transition, per target, less a constant.
+
+    :param outputs: ``(members, batch, 2 * n_targets + 1)``: means, raw variances, and the logit of termination.
+    :param targets: ``(members, batch, n_targets)``
+    :param terminated: ``(members, batch)``
+    :return: The loss and its gradient.
+    """
+    n_targets, logits = targets.shape[-1], outputs[..., -1:]
+    loss, gradients = gaussian_loss(outputs[..., :n_targets] - targets, outputs[..., n_targets:-1])
+    labels, weight = terminated[..., None], 2 / targets.size
+    loss += weight * float(np.sum(np.logaddexp(logits, 0) - labels * logits))
+    return loss, np.concatenate([*gradients, weight * (expit(logits) - labels)], axis=-1)
+
+
+def match_moments(means: Array, variances: Array) -> tuple[Array, Array]:
+    """:return: The mean and the variance of the members' mixture. The member axis, the first, is kept with length 1."""
+    mean = means.mean(0)[None]
+    return mean, (variances + (means - mean) ** 2).mean(0)[None]
+
+
+class Standardizer(nn.Module):
+    """Brings columns to mean 0 and deviation 1. A column that never varied has ``std`` 0, and becomes 0."""
+
+    mean: th.Tensor
+    std: th.Tensor
+
+    def __init__(self, n_columns: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", th.zeros(n_columns))
+        self.register_buffer("std", th.ones(n_columns))
+
+    def fit(self, values: np.ndarray) -> None:
+        mean, std = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
+        self.mean.copy_(th.from_numpy(mean))
+        # Anything less is float32's rounding.
+        self.std.copy_(th.from_numpy(std * (std > 1e-6 * np.abs(mean))))
+
+    @property
+    def gain(self) -> th.Tensor:
+        return self.std.reciprocal().nan_to_num(posinf=0)
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.mean.numpy(force=True)) * self.gain.numpy(force=True)
+
+
+class DynamicsEnsemble(nn.Module):
+    """
+    Each member gives a Gaussian for the change of state and for the reward, and a chance of termination.
+
+    :param n_states: The size of a flat observation.
+    :param n_actions: The size of a flat action, or the number of ``Discrete`` ones.
+    :param n_members: The size of the ensemble.
+    :param net_arch: The widths of the hidden layers.
+    :param activation_fn: Follows each hidden layer.
+    :param matched: Whether forecasts are the one Gaussian with the ensemble's moments, rather than each member's own.
+        The recalibration of the one does not fit the other.
+    :ivar errors: The distribution of the forecasts' standardised errors, for each dimension of the state.
+    """
+
+    n_fits: th.Tensor
+    has_terminated: th.Tensor
+
+    def __init__(
+        self,
+        n_states: int,
+        n_actions: int,
+        n_members: int,
+        net_arch: Sequence[int],
+        activation_fn: type[nn.Module],
+        matched: bool,
+    ) -> None:
+        super().__init__()
+        self.n_states, self.n_actions, self.n_members, self.matched = n_states, n_actions, n_members, matched
+        self.mlp = StackedMlp(n_members, [n_states + n_actions, *net_arch, 2 * (n_states + 1) + 1], activation_fn)
+        self.inputs, self.targets = Standardizer(n_states + n_actions), Standardizer(n_states + 1)
+        self.register_buffer("n_fits", th.tensor(0))
+        self.register_buffer("has_terminated", th.tensor(False))
+        self.errors = GAUSSIAN
+
+    def get_extra_state(self) -> th.Tensor:
+        # A tensor, so that the recalibration travels with the weights and is read as safely.
+        return th.from_numpy(np.vstack([self.errors.scores, self.errors.knots]))
+
+    def set_extra_state(self, state: th.Tensor) -> None:
+        scores, *knots = state.numpy(force=True)
+        self.errors = ErrorDistribution(scores, np.array(knots)) if len(scores) > 2 else GAUSSIAN
+
+    def fit(
+        self, data: Transitions, optimizer: th.optim.Optimizer, n_updates: int, batch_size: int, rng: np.random.Generator
+    ) -> float:
+        """
+        Train each member on its own bootstrap sample of the rows that are not held out.
+
+        :return: The mean loss.
+        """
+        data = data.select(~data.held_out)
+        targets = np.column_stack([data.changes, data.rewards])
+        self.inputs.fit(data.inputs)
+        self.targets.fit(targets)
+        inputs, targets, n_rows = self.inputs(data.inputs), self.targets(targets), len(targets)
+        samples, members = rng.integers(n_rows, size=(self.n_members, n_rows)), np.arange(self.n_members)[:, None]
+        runner, total = make_runner(self.mlp, optimizer), 0.0
+        for _ in range(n_updates):
+            rows = samples[members, rng.integers(n_rows, size=batch_size)]
+            total += runner.update(
+                inputs[rows], partial(dynamics_loss, targets=targets[rows], terminated=data.terminated[rows])
+            )
+        if not np.isfinite(total):
+            raise FloatingPointError("The dynamics model has diverged: its loss is not finite. Lower the learning rate.")
+        self.n_fits += 1
+        self.has_terminated |= bool(data.terminated.any())
+        return total / n_updates
+
+    def recalibrate(self, data: Transitions, window: int) -> None:
+        """Fit ``errors`` to the latest ``window`` held-out rows. With too few, it stays Gaussian."""
+        data = data.select(np.flatnonzero(data.held_out)[-window:])
+        if len(data.changes) >= MIN_POINTS:
+            mean, std = self._gaussians(data.inputs)
+            columns = [part.reshape(-1, self.n_states) for part in np.broadcast_arrays(mean, std, self._outcomes(data))]
+            # Unlike `fit`, `update` accepts errors that are all equal, as in a state that the agent is stuck in.
+            self.errors = Recalibrator(window=len(columns[0])).update(*columns).errors
+
+    def forecast(self, inputs: np.ndarray, calibrated: bool = True) -> Forecast:
+        """
+        :param inputs: See ``to_inputs``.
+        :return: The standardised change in each dimension that has ever changed unevenly: ``(members, batch, dimensions)``,
+            with one member if ``matched``.
+        """
+        varies, errors = self.varies, self.errors if calibrated else GAUSSIAN
+        if errors.shape:
+            errors = ErrorDistribution(errors.scores, errors.knots[varies])
+        return Forecast(*(part[..., varies] for part in self._gaussians(inputs)), errors)
+
+    def evaluate(self, data: Transitions, calibrated: bool = True) -> tuple[Forecast, np.ndarray]:
+        """:return: The ``forecast`` of these transitions and what came of them, for the metrics."""
+        forecast = self.forecast(data.inputs, calibrated)
+        return forecast, np.broadcast_to(self._outcomes(data)[:, self.varies], forecast.shape)
+
+    @property
+    def varies(self) -> np.ndarray:
+        """Which dimensions there is anything to forecast in. The others, such as a fixed goal's, are predicted exactly."""
+        return self.targets.std[:-1].numpy(force=True) > 0
+
+    def _outcomes(self, data: Transitions) -> np.ndarray:
+        return self.targets(np.column_stack([data.changes, data.rewards]))[:, :-1]
+
+    def _gaussians(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with th.no_grad():
+            outputs = self.mlp(th.as_tensor(self.inputs(inputs)[None], device=self.n_fits.device)).numpy(force=True)
+        means, variances = outputs[..., : self.n_states], to_variance(outputs[..., self.n_states + 1 : -2])
+        if self.matched:
+            means, variances = match_moments(means, variances)
+        return means, np.sqrt(variances)
