@@ -1,4 +1,4 @@
-"""Reading users' CSV files: cells come in as text, and become numbers only where that is unambiguous."""
+"""Users' CSV files: cells come in as text, become numbers only where that is unambiguous, and go out as text."""
 
 import csv
 import gzip
@@ -7,12 +7,14 @@ import os
 import re
 import unicodedata
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sb3_advice.common.checks import check_name
+from sb3_advice.common.saving import atomic_write
 
 MAX_BYTES = 100 * 2**20
 #: Spellings of a missing value, in lower case.
@@ -112,6 +114,56 @@ def to_numbers(column: pd.Series) -> pd.Series:
             "Write numbers like 1234.5, with a decimal point and no thousands separator."
         )
     return numbers
+
+
+def to_local_numbers(column: pd.Series, decimal: str | None = None) -> pd.Series:
+    """
+    Like ``to_numbers``, but with decimal commas and thousands separators too.
+
+    :param decimal: ``"."`` or ``","``. By default, the one that reads every cell.
+    """
+    if decimal is not None:
+        check_name("decimal mark", decimal, [".", ","])
+    cells = column[~is_missing(column)].drop_duplicates()
+    readings = {mark: cells.map(partial(_local_number, decimal=mark)).astype(float) for mark in decimal or ".,"}
+    mark = min(readings, key=lambda mark: readings[mark].isna().sum())
+    numbers = readings[mark]
+    if numbers.isna().any():
+        row = numbers.isna().idxmax()
+        raise ValueError(
+            f"Row {row} of column {column.name!r} holds {column[row]!r}, which is not a number like 1234{mark}5. "
+            "Use one decimal mark throughout, and no units."
+        )
+    for other in readings.values():
+        if other.notna().all() and other.ne(numbers).any():
+            row = other.ne(numbers).idxmax()
+            raise ValueError(
+                f"Row {row} of column {column.name!r} holds {column[row]!r}, which may be {numbers[row]:g} or {other[row]:g}. "
+                "Name the decimal mark with --decimal . or --decimal ,"
+            )
+    return column.map(dict(zip(cells, numbers, strict=True))).astype(float)
+
+
+def _local_number(cell: str, decimal: str) -> float:
+    separator = "," if decimal == "." else "."
+    whole = rf"[1-9]\d{{0,2}}(?:[{separator}'\u2019\s]\d{{3}})+|[1-9]\d?(?:[{separator}]\d\d)+[{separator}]\d{{3}}|\d*"
+    match = re.fullmatch(rf"([-+\u2212]?)({whole})(?:[{decimal}](\d*))?([eE][-+]?\d{{1,2}})?", cell)
+    if match is None or not (match[2] or match[3]):
+        return np.nan
+    sign, digits, fraction, exponent = match.groups("")
+    return float(sign.replace("\u2212", "-") + re.sub(r"\D", "", digits) + "." + fraction + exponent)
+
+
+def write_table(path: str | os.PathLike[str], table: pd.DataFrame) -> None:
+    """Write a CSV file whose text is quoted, and has an apostrophe in front where a spreadsheet would run it."""
+
+    def defuse(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    text = table.astype(object).map(defuse).rename(columns=defuse).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    with atomic_write(path) as file:
+        # Excel takes a file for UTF-8 only if it has a byte order mark.
+        file.write(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
 def _clean(column: pd.Series) -> pd.Series:
