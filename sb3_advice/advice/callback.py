@@ -9,9 +9,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_advice.advice.checks import as_action
 from sb3_advice.advice.episodes import Episode
+from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.reuse.handover import HANDOVERS
 from sb3_advice.advice.rules import Rule, Situation, make_rule
-from sb3_advice.advice.teachers import Question, Teacher, make_teacher
+from sb3_advice.advice.teachers import EndAdvice, Question, Teacher, make_teacher
 from sb3_advice.common.checks import check_count
 from sb3_advice.common.observations import select
 
@@ -23,7 +24,7 @@ class AdviceCallback(BaseCallback):
     """
     Lets a student ask a teacher for actions. It acts before the environment steps, so what is stored is what was executed.
 
-    :param teacher: An SB3 model or policy, a zip, a Zoo run folder, a built-in name,
+    :param teacher: An SB3 model or policy, a zip, a Zoo run folder, a built-in name, ``"human"``,
         or a function from one raw observation to an action (``None`` declines).
     :param budget: The most answers that the student gets in its life, over all ``learn`` calls and checkpoints.
     :param rule: When to ask: a name in ``RULES``, or a ``Rule``.
@@ -72,6 +73,8 @@ class AdviceCallback(BaseCallback):
             "reuse": reuse,
         }
         self._teacher: Teacher | None = None
+        # The account that the teacher has closed. Given to another student, this callback starts afresh.
+        self._ended: Ledger | None = None
 
     def open_teacher(self, model: "StudentMixin") -> Teacher | None:
         """:return: The teacher, ready for ``model``'s environment, once it is clear that they and the rule fit."""
@@ -81,7 +84,7 @@ class AdviceCallback(BaseCallback):
         if self.rule.needs_imitator and not self.reuse:
             raise ValueError(f"The rule {name} goes by the imitator, which `reuse=False` does not train.")
         # A student that has spent its budget needs its teacher's files no more.
-        if self.teacher is None or model.advice.spent >= max(self.budget, 1):
+        if self.teacher is None or model.advice is self._ended or model.advice.spent >= max(self.budget, 1):
             return None
         assert model.env is not None
         teacher = make_teacher(self.teacher, model.env)
@@ -93,11 +96,16 @@ class AdviceCallback(BaseCallback):
         model = self.model
         if not hasattr(model, "attach_advisor"):
             raise TypeError(f"{type(model).__name__} cannot take advice: use a student such as sb3_advice.AdvisedDQN.")
+        self.dismiss_teacher()
         self._teacher = self.open_teacher(model)
         model.attach_advisor(self)
         if self.advice_file is not None:
             model.advice.kept.load(self.advice_file)
         model.advice.budget = model.advice.spent if self.teacher is None else self.budget
+        if model.advice is self._ended:
+            self._end_advice()
+        if self._teacher is not None:
+            model.advice.write_through(self._teacher.save_path)
         if self._rule_recipe is not None:
             # A named rule belongs to the model, so that it is saved with it and goes on where it stopped.
             if model.named_rule is None or model.named_rule[0] != self._rule_recipe:
@@ -109,6 +117,20 @@ class AdviceCallback(BaseCallback):
     def _on_step(self) -> bool:
         return True
 
+    def _on_training_end(self) -> None:
+        self.dismiss_teacher()
+
+    def dismiss_teacher(self) -> None:
+        """Let the teacher go until the next ``learn``."""
+        teacher, self._teacher = self._teacher, None
+        if teacher is not None:
+            teacher.stop()
+
+    def _end_advice(self) -> None:
+        # The model's own setting too, so that neither its next `learn` nor its checkpoint asks again.
+        self._ended = ledger = self.model.advice
+        self.model.budget = ledger.budget = ledger.spent
+
     def advise(self, actions: np.ndarray, uncertainty: Callable[[], np.ndarray]) -> np.ndarray:
         """
         Called by the student before each step.
@@ -117,14 +139,31 @@ class AdviceCallback(BaseCallback):
         :param uncertainty: Computes its uncertainty there.
         :return: ``actions``, with the teacher's in those rows where it was asked and answered.
         """
-        model, teacher, ledger = self.model, self._teacher, self.model.advice
+        teacher, ledger = self._teacher, self.model.advice
         if teacher is None or ledger.left == 0:
             return actions
+        advised = actions.copy()
+        try:
+            self._consult(teacher, actions, uncertainty, advised)
+        except EndAdvice:
+            self._end_advice()
+        except BaseException:
+            self.dismiss_teacher()
+            raise
+        if ledger.left == 0:
+            self.dismiss_teacher()
+        return advised
+
+    def _consult(
+        self, teacher: Teacher, actions: np.ndarray, uncertainty: Callable[[], np.ndarray], advised: np.ndarray
+    ) -> None:
+        """Write each answer into ``advised`` as it comes: it has been paid for, even if the next question ends advice."""
+        model, ledger = self.model, self.model.advice
         raw_observations = model.raw_observations
         teacher.observe(raw_observations, model.episodes.starts)
         has_uncertainty = model.has_uncertainty and model._n_updates > 0
         if self.rule.needs_uncertainty and not has_uncertainty:
-            return actions
+            return
 
         imitator = model.policy.imitator if self.reuse else None
         situation = Situation(
@@ -143,7 +182,7 @@ class AdviceCallback(BaseCallback):
         wanted = np.asarray(self.rule.ask(situation))
         if wanted.size != len(actions):
             raise ValueError(f"The rule gave {wanted.size} decisions for {len(actions)} environments.")
-        for index in wanted.ravel().nonzero()[0].tolist():
+        for index in teacher.choose(wanted.ravel().nonzero()[0].tolist()):
             if ledger.left == 0:
                 break
             answer = teacher.answer(Question(index, actions[index], ledger.left))
@@ -151,12 +190,10 @@ class AdviceCallback(BaseCallback):
                 ledger.declined += 1
                 continue
             action = as_action(answer, model.action_space)
-            ledger.kept.add(select(raw_observations, index), action)
+            ledger.add(select(raw_observations, index), action)
             ledger.agreed += bool((action == actions[index]).all())
-            actions = actions.copy()
-            actions[index] = action
+            advised[index] = action
             self.rule.on_advice(situation, index)
-        return actions
 
     def on_episode_end(self, episode: Episode) -> None:
         """Called by the student."""

@@ -1,9 +1,11 @@
 """The account of what a teacher was asked."""
 
 from pathlib import Path
+from typing import Any
 
 from gymnasium import spaces
 
+from sb3_advice.advice.journal import Journal
 from sb3_advice.advice.store import AdviceStore
 
 
@@ -19,6 +21,8 @@ class Ledger:
     :ivar threshold: The rule's threshold at the end of the last episode, if it has one.
     :ivar kept: Every answer, those from an advice file included.
     """
+
+    _journal: Journal | None = None
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self.budget = 0
@@ -37,9 +41,29 @@ class Ledger:
     def left(self) -> int:
         return max(self.budget - self.spent, 0)
 
+    @property
+    def path(self) -> Path | None:
+        """The file to which each answer is written as it comes, if the teacher asks for that and has answered."""
+        return None if self._journal is None else self._journal.path
+
+    def write_through(self, path: str | Path | None) -> None:
+        """From now on, have every answer on disk before ``add`` returns, or with ``None`` stop that."""
+        if self._journal is None or self._journal.wanted != path:
+            self._journal = None if path is None else Journal(path)
+
+    def add(self, observation: Any, action: Any) -> None:
+        """Charge one call, and keep its answer."""
+        self.kept.add(observation, action)
+        if self._journal is not None:
+            self._journal.write(self.kept)
+
     def save(self, path: str | Path) -> None:
         """Write the answers to an ``.npz`` file, from which ``advice_file=`` starts another student."""
         self.kept.save(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A checkpoint may be older than the file, and a run resumed from it must not write over later answers.
+        return {name: value for name, value in self.__dict__.items() if name != "_journal"}
 
     def __repr__(self) -> str:
         return f"Ledger(budget={self.budget}, spent={self.spent}, declined={self.declined}, looks={self.looks})"

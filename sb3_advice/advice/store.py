@@ -16,6 +16,14 @@ from sb3_advice.common.type_aliases import Observations
 FORMAT_VERSION = 1
 
 
+def advice_path(path: str | Path) -> Path:
+    """:return: The name under which advice is saved to ``path``."""
+    path = with_default_suffix(path, ".npz")
+    if path.suffix.lower() != ".npz":
+        raise ValueError(f"Advice is saved as .npz, not as {path.suffix}.")
+    return path
+
+
 def _columns(observations: Any, actions: Any) -> dict[str, Any]:
     """Name the parts of a piece of advice, or of its spaces, as a file does."""
     if isinstance(observations, dict | spaces.Dict):
@@ -75,12 +83,10 @@ class AdviceStore:
             array[self._size] = np.reshape(value, array.shape[1:])
         self._size += 1
 
-    def save(self, path: str | Path) -> None:
-        path = with_default_suffix(path, ".npz")
-        if path.suffix.lower() != ".npz":
-            raise ValueError(f"Advice is saved as .npz, not as {path.suffix}.")
-        with atomic_write(path) as file:
-            np.savez_compressed(file, format_version=FORMAT_VERSION, **self._filled())  # type: ignore[arg-type]
+    def save(self, path: str | Path, compress: bool = True) -> None:
+        write = np.savez_compressed if compress else np.savez
+        with atomic_write(advice_path(path)) as file:
+            write(file, format_version=FORMAT_VERSION, **self._filled())  # type: ignore[arg-type]
 
     def load(self, path: str | Path) -> None:
         """Add those answers in a file that are not here yet. Nothing is added from a file that does not fit."""

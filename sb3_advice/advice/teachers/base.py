@@ -1,6 +1,7 @@
 """What the advice callback needs from a teacher."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +21,17 @@ class Question(NamedTuple):
     calls_left: int
 
 
+class EndAdvice(Exception):
+    """Raised by a teacher that will answer no more. The budget is cut to what has been spent, and training goes on."""
+
+
 class Teacher(ABC):
     """Answers questions about the observations that it was shown last."""
 
     #: Whether ``q_values`` works.
     has_q_values: bool = False
+    #: For answers that are hard to come by: the advice file to which each is written at once. No file is overwritten.
+    save_path: str | Path | None = None
 
     def observe(self, observations: Observations, episode_starts: np.ndarray) -> None:
         """
@@ -35,6 +42,15 @@ class Teacher(ABC):
         """
         self.observations = observations
 
+    def choose(self, wanted: list[int]) -> list[int]:
+        """
+        The last word on where the teacher is asked at this step. Leave an environment out to be spared a question,
+        which then does not count as declined. Put one in to take over there.
+
+        :param wanted: The environments in which the rule would ask. There may be none.
+        """
+        return wanted
+
     @abstractmethod
     def answer(self, question: Question) -> Any:
         """:return: An action of the environment, or ``None`` to decline."""
@@ -42,3 +58,6 @@ class Teacher(ABC):
     def q_values(self) -> np.ndarray:
         """:return: The teacher's action values, ``(n_envs, n_actions)``."""
         raise NotImplementedError
+
+    def stop(self) -> None:  # noqa: B027
+        """Called once when ``learn`` needs the teacher no more, to let go of a window or a connection."""

@@ -95,12 +95,23 @@ class GuardedTeacher(Teacher):
     def __init__(self, teacher: Teacher) -> None:
         self.teacher = teacher
         self.has_q_values = teacher.has_q_values
+        self.save_path = teacher.save_path
 
     def observe(self, observations: Observations, episode_starts: np.ndarray) -> None:
+        self._n_envs = len(episode_starts)
         self.teacher.observe(deepcopy(observations), episode_starts.copy())
+
+    def choose(self, wanted: list[int]) -> list[int]:
+        chosen = list(self.teacher.choose(wanted))
+        if len(set(chosen)) < len(chosen) or not set(chosen) <= set(range(self._n_envs)):
+            raise ValueError(f"The teacher chose {chosen}, not distinct environments from 0 to {self._n_envs - 1}.")
+        return chosen
 
     def answer(self, question: Question) -> Any:
         return self.teacher.answer(question._replace(proposal=deepcopy(question.proposal)))
 
     def q_values(self) -> np.ndarray:
         return self.teacher.q_values()
+
+    def stop(self) -> None:
+        self.teacher.stop()

@@ -13,9 +13,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_advice.advice.teachers.base import Teacher
 from sb3_advice.advice.teachers.bound import BoundTeacher, FunctionTeacher, GuardedTeacher
 from sb3_advice.advice.teachers.files import StatisticsPath, read_agent
+from sb3_advice.advice.teachers.human import HumanTeacher
 from sb3_advice.advice.teachers.model import Agent, ModelTeacher
 from sb3_advice.advice.teachers.scripted import NAMES, ScriptedTeacher
 from sb3_advice.common.checks import check_name
+
+HUMAN = "human"
 
 
 def make_teacher(teacher: Any, env: VecEnv) -> Teacher:
@@ -23,10 +26,13 @@ def make_teacher(teacher: Any, env: VecEnv) -> Teacher:
     Fit a teacher to a student's environment, or say why it does not fit.
 
     :param teacher: A ``Teacher``, an SB3 or sb3-contrib model or policy, the path of a zip or an RL Zoo run folder,
-        the name of a built-in teacher, or a function from one raw observation to an action (``None`` declines).
+        the name of a built-in teacher, ``"human"`` or a ``HumanTeacher``,
+        or a function from one raw observation to an action (``None`` declines).
     :param env: The student's environment, with its wrappers.
     """
-    if isinstance(teacher, BoundTeacher):
+    if isinstance(teacher, str) and teacher == HUMAN:
+        teacher = HumanTeacher()
+    if isinstance(teacher, BoundTeacher | HumanTeacher):
         return teacher.bind(env)
     if isinstance(teacher, Teacher):
         return GuardedTeacher(teacher)
@@ -60,6 +66,8 @@ def load_teacher(
         raise ValueError(f"`trusted` must be True or False, not {trusted!r}.")
     if isinstance(path, str) and path in NAMES:
         return ScriptedTeacher(path, env)
+    if path == HUMAN:
+        raise ValueError("A person cannot be loaded, and has no `predict`. Give the student teacher='human'.")
     if path != "":
         given = Path(path).expanduser()
         # As in SB3, the suffix may be left out. In a Zoo run that names the folder of settings, too.
@@ -68,5 +76,5 @@ def load_teacher(
         if found.exists():
             return ModelTeacher(read_agent(found, trusted, vec_normalize), env)
     if isinstance(path, str) and re.fullmatch(r"[\w-]*", path):
-        check_name("teacher", path, NAMES)
+        check_name("teacher", path, (*NAMES, HUMAN))
     raise FileNotFoundError(f"The teacher {path} does not exist.")

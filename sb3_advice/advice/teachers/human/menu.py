@@ -1,0 +1,83 @@
+"""The actions that a person can choose from, with their names and keys."""
+
+import re
+import string
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_advice.advice.checks import as_action
+
+ACCEPT, DECLINE, TAKE_OVER, REPLAY, END = "enter", "space", "t", "r", "q"
+ARROWS = {"left": "←", "right": "→", "up": "↑", "down": "↓"}
+ACTION_KEYS = [key for key in string.digits + string.ascii_lowercase if key not in (TAKE_OVER, REPLAY, END)]
+#: How many evenly spaced values stand for a continuous action.
+N_LEVELS = 5
+
+Actions = Sequence[str] | Mapping[str, Any]
+
+
+class Choice(NamedTuple):
+    """:param keys: A digit or a letter, then the name of an arrow if it has one."""
+
+    name: str
+    action: np.ndarray
+    keys: tuple[str, ...]
+
+
+def make_menu(space: spaces.Space, given: Actions | None, known: Sequence[str]) -> list[Choice]:
+    """
+    :param given: The user's names for the actions, or names with the actions that they stand for.
+    :param known: The task's own names. They are passed over if a wrapper has changed the number of actions.
+    """
+    if isinstance(given, Mapping):
+        names, actions = list(given), [_checked(name, action, space) for name, action in given.items()]
+    else:
+        actions = _every_action(space)
+        names = list(known if given is None else given)
+        if given is None and len(names) != len(actions):
+            names = [f"action {action}" if isinstance(space, spaces.Discrete) else spell(action) for action in actions]
+        if len(names) != len(actions):
+            raise ValueError(f"`actions` has {len(names)} names, but {space} gives a person {len(actions)} choices.")
+    _check_size(len(actions))
+    names = ["".join(filter(str.isprintable, str(name))) for name in names]
+    keys = [[key] for key in ACTION_KEYS[: len(names)]]
+    for arrow in ARROWS:
+        pointing = [index for index, name in enumerate(names) if arrow in re.findall(r"[a-z]+", name.lower())]
+        exact = [index for index in pointing if names[index].lower() == arrow]
+        if len(exact or pointing) == 1:
+            keys[(exact or pointing)[0]].append(arrow)
+    return [Choice(*choice) for choice in zip(names, actions, map(tuple, keys), strict=True)]
+
+
+def spell(action: Any) -> str:
+    return " ".join(f"{value:.3g}" for value in np.ravel(action).tolist())
+
+
+def _every_action(space: spaces.Space) -> list[np.ndarray]:
+    if isinstance(space, spaces.Discrete):
+        _check_size(int(space.n))
+        return [np.array(space.start + index, space.dtype) for index in range(space.n)]
+    if isinstance(space, spaces.Box) and space.low.size == 1 and space.is_bounded():
+        return list(np.linspace(space.low, space.high, N_LEVELS, dtype=space.dtype))
+    raise ValueError(
+        f"One key cannot give an action of {space}. Name the ones that a person may choose from: "
+        "HumanTeacher(actions={name: action, ...})."
+    )
+
+
+def _check_size(n_actions: int) -> None:
+    if not 0 < n_actions <= len(ACTION_KEYS):
+        raise ValueError(
+            f"A person has keys for 1 to {len(ACTION_KEYS)} actions, not {n_actions}. "
+            "Name the ones to offer: HumanTeacher(actions={name: action, ...})."
+        )
+
+
+def _checked(name: str, action: Any, space: spaces.Space) -> np.ndarray:
+    try:
+        return as_action(action, space)
+    except ValueError:
+        raise ValueError(f"`actions` has {name!r} stand for {action!r}, which is not an action in {space}.") from None
