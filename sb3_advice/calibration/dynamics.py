@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import torch as th
-from scipy.special import expit
 from torch import nn
 
 from sb3_advice.calibration.distributions import GAUSSIAN, ErrorDistribution, Forecast
@@ -17,20 +16,18 @@ from sb3_advice.common.transitions import Transitions
 from sb3_advice.common.type_aliases import Array
 
 
-def dynamics_loss(outputs: np.ndarray, targets: np.ndarray, terminated: np.ndarray) -> tuple[float, np.ndarray]:
+def dynamics_loss(outputs: np.ndarray, targets: np.ndarray, beta: float) -> tuple[float, np.ndarray]:
     """
-    Twice the negative log-likelihood of a transition, per target, less a constant.
+    The likelihood alone weights an error by 1 / variance, so it gives up on the transitions that are hard to predict.
 
-    :param outputs: ``(members, batch, 2 * n_targets + 1)``: means, raw variances, and the logit of termination.
+    :param outputs: ``(members, batch, 2 * n_targets)``: means, and then raw variances.
     :param targets: ``(members, batch, n_targets)``
-    :param terminated: ``(members, batch)``
-    :return: The loss and its gradient.
+    :param beta: Each term's gradient is multiplied by its variance to this power (beta-NLL).
+    :return: ``gaussian_loss``, and that weighted gradient.
     """
-    n_targets, logits = targets.shape[-1], outputs[..., -1:]
-    loss, gradients = gaussian_loss(outputs[..., :n_targets] - targets, outputs[..., n_targets:-1])
-    labels, weight = terminated[..., None], 2 / targets.size
-    loss += weight * float(np.sum(np.logaddexp(logits, 0) - labels * logits))
-    return loss, np.concatenate([*gradients, weight * (expit(logits) - labels)], axis=-1)
+    n_targets = targets.shape[-1]
+    loss, gradients = gaussian_loss(outputs[..., :n_targets] - targets, outputs[..., n_targets:])
+    return loss, np.concatenate(gradients * to_variance(outputs[..., n_targets:]) ** beta, axis=-1)
 
 
 def match_moments(means: Array, variances: Array) -> tuple[Array, Array]:
@@ -66,7 +63,7 @@ class Standardizer(nn.Module):
 
 class DynamicsEnsemble(nn.Module):
     """
-    Each member gives a Gaussian for the change of state and for the reward, and a chance of termination.
+    Each member gives a Gaussian for the change of state and for the reward.
 
     :param n_states: The size of a flat observation.
     :param n_actions: The size of a flat action, or the number of ``Discrete`` ones.
@@ -75,11 +72,15 @@ class DynamicsEnsemble(nn.Module):
     :param activation_fn: Follows each hidden layer.
     :param matched: Whether forecasts are the one Gaussian with the ensemble's moments, rather than each member's own.
         The recalibration of the one does not fit the other.
+    :param nll_beta: See ``dynamics_loss``.
     :ivar errors: The distribution of the forecasts' standardised errors, for each dimension of the state.
+    :ivar stretch: How much wider that is than the held-out errors. See ``adapt``.
     """
 
+    #: The central interval whose coverage ``adapt`` tracks, and the most that one call changes ``stretch`` by.
+    TRACKED_LEVEL, MAX_ADAPTATION = 0.8, 2**0.5
     n_fits: th.Tensor
-    has_terminated: th.Tensor
+    stretch: th.Tensor
 
     def __init__(
         self,
@@ -89,13 +90,15 @@ class DynamicsEnsemble(nn.Module):
         net_arch: Sequence[int],
         activation_fn: type[nn.Module],
         matched: bool,
+        nll_beta: float = 0.5,
     ) -> None:
         super().__init__()
         self.n_states, self.n_actions, self.n_members, self.matched = n_states, n_actions, n_members, matched
-        self.mlp = StackedMlp(n_members, [n_states + n_actions, *net_arch, 2 * (n_states + 1) + 1], activation_fn)
+        self.nll_beta = nll_beta
+        self.mlp = StackedMlp(n_members, [n_states + n_actions, *net_arch, 2 * (n_states + 1)], activation_fn)
         self.inputs, self.targets = Standardizer(n_states + n_actions), Standardizer(n_states + 1)
         self.register_buffer("n_fits", th.tensor(0))
-        self.register_buffer("has_terminated", th.tensor(False))
+        self.register_buffer("stretch", th.tensor(1.0))
         self.errors = GAUSSIAN
 
     def get_extra_state(self) -> th.Tensor:
@@ -123,13 +126,10 @@ class DynamicsEnsemble(nn.Module):
         runner, total = make_runner(self.mlp, optimizer), 0.0
         for _ in range(n_updates):
             rows = samples[members, rng.integers(n_rows, size=batch_size)]
-            total += runner.update(
-                inputs[rows], partial(dynamics_loss, targets=targets[rows], terminated=data.terminated[rows])
-            )
+            total += runner.update(inputs[rows], partial(dynamics_loss, targets=targets[rows], beta=self.nll_beta))
         if not np.isfinite(total):
             raise FloatingPointError("The dynamics model has diverged: its loss is not finite. Lower the learning rate.")
         self.n_fits += 1
-        self.has_terminated |= bool(data.terminated.any())
         return total / n_updates
 
     def recalibrate(self, data: Transitions, window: int) -> None:
@@ -139,7 +139,22 @@ class DynamicsEnsemble(nn.Module):
             mean, std = self._gaussians(data.inputs)
             columns = [part.reshape(-1, self.n_states) for part in np.broadcast_arrays(mean, std, self._outcomes(data))]
             # Unlike `fit`, `update` accepts errors that are all equal, as in a state that the agent is stuck in.
-            self.errors = Recalibrator(window=len(columns[0])).update(*columns).errors
+            errors = Recalibrator(window=len(columns[0])).update(*columns).errors
+            medians = errors.quantile(0.5)[:, None]
+            self.errors = ErrorDistribution(errors.scores, medians + (errors.knots - medians) * self.stretch.item())
+
+    def adapt(self, unseen: Transitions) -> None:
+        """
+        Move ``stretch`` halfway, in ratio, to where it would have covered transitions that came after the last fit.
+
+        A held-out row lies between two training rows, and a new episode does not. Its errors are larger.
+        """
+        if self.errors.shape and self.varies.any() and len(unseen.changes):
+            forecast, outcomes = self.evaluate(unseen)
+            median, (low, high) = forecast.quantile(0.5), forecast.interval(self.TRACKED_LEVEL)
+            reach = np.maximum(np.where(outcomes > median, high - median, median - low), 1e-12)
+            factor = np.sqrt(np.quantile(np.abs(outcomes - median) / reach, self.TRACKED_LEVEL))
+            self.stretch *= float(factor.clip(1 / self.MAX_ADAPTATION, self.MAX_ADAPTATION))
 
     def forecast(self, inputs: np.ndarray, calibrated: bool = True) -> Forecast:
         """
@@ -168,7 +183,7 @@ class DynamicsEnsemble(nn.Module):
     def _gaussians(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with th.no_grad():
             outputs = self.mlp(th.as_tensor(self.inputs(inputs)[None], device=self.n_fits.device)).numpy(force=True)
-        means, variances = outputs[..., : self.n_states], to_variance(outputs[..., self.n_states + 1 : -2])
+        means, variances = outputs[..., : self.n_states], to_variance(outputs[..., self.n_states + 1 : -1])
         if self.matched:
             means, variances = match_moments(means, variances)
         return means, np.sqrt(variances)

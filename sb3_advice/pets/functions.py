@@ -36,7 +36,8 @@ def cartpole_termination(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarr
 
 
 def inverted_pendulum_reward(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
-    return ~inverted_pendulum_termination(obs, action, next_obs)
+    """The task pays 1 for staying up, which says nothing of what lies past the horizon. This also prefers the middle."""
+    return 1 - 0.25 * (next_obs[:, 0] ** 2 + (next_obs[:, 1] / 0.2) ** 2)
 
 
 def inverted_pendulum_termination(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:

@@ -50,8 +50,9 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
     :param calibration_fraction: The share of transitions that is never trained on, to fit the recalibration to.
     :param calibration_window: How many of the latest of those it is fitted to.
     :param n_members: The size of the ensemble.
-    :param propagation: ``"tsinf"`` keeps each particle with one member, ``"ts1"`` changes the member at each step, and ``"ds"``
-        samples the Gaussian with the whole ensemble's moments, at ``n_members`` times the cost.
+    :param nll_beta: Weights each term of the likelihood by its variance to this power. The paper has 0.
+    :param propagation: ``"tsinf"`` keeps each particle with one member, ``"ts1"`` changes the member at each step, and
+        ``"ds"`` samples the Gaussian with the whole ensemble's moments, at ``n_members`` times the cost.
     :param n_particles: Imagined futures per sequence of actions.
     :param horizon: The length of a sequence.
     :param population_size: Sequences per iteration of the cross-entropy method.
@@ -73,7 +74,7 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         self,
         policy: str | type[PETSPolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = 1e-3,
+        learning_rate: float | Schedule = 3e-3,
         buffer_size: int = 1_000_000,
         learning_starts: int = 100,
         batch_size: int = 64,
@@ -87,6 +88,7 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         calibration_fraction: float = 0.2,
         calibration_window: int = 200,
         n_members: int = 5,
+        nll_beta: float = 0.5,
         propagation: str = "tsinf",
         n_particles: int = 5,
         horizon: int = 20,
@@ -127,6 +129,7 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         self.calibration_fraction = calibration_fraction
         self.calibration_window = calibration_window
         self.n_members = n_members
+        self.nll_beta = nll_beta
         self.propagation = propagation
         self.n_particles = n_particles
         self.horizon = horizon
@@ -228,8 +231,12 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         self._update_learning_rate(self.policy.optimizer)
         with self.policy.threads(batch_size):
             if dynamics.n_fits > 0 and (n_new := self.replay_buffer.n_added - self._n_fitted) > 0:
-                self._record_calibration(data.select(slice(-n_new, None)))
-            loss = dynamics.fit(data, self.policy.optimizer, gradient_steps, batch_size, np.random.default_rng(draw_seed()))
+                unseen = data.select(slice(-n_new, None))
+                self._record_calibration(unseen)
+                dynamics.adapt(unseen)
+            rng = np.random.default_rng(draw_seed())
+            loss = dynamics.fit(data, self.policy.optimizer, gradient_steps, batch_size, rng)
+            self.policy.termination.fit(data, gradient_steps, rng)
             self.policy.set_training_mode(False)
             dynamics.recalibrate(data, self.calibration_window)
         self._n_fitted = self.replay_buffer.n_added

@@ -20,10 +20,12 @@ from sb3_advice.common.transitions import check_spaces
 from sb3_advice.pets.cem import CategoricalSearch, GaussianSearch
 from sb3_advice.pets.functions import TransitionFn, find_function
 from sb3_advice.pets.simulator import PROPAGATIONS, Simulator, expected_returns
+from sb3_advice.pets.termination import TerminationModel
 
 #: The arguments that ``PETS`` takes at its top level, and passes on.
 PLANNER_SETTINGS = (
     "n_members",
+    "nll_beta",
     "propagation",
     "n_particles",
     "horizon",
@@ -61,6 +63,7 @@ class PETSPolicy(BasePolicy):
         optimizer_kwargs: dict[str, Any] | None = None,
         *,
         n_members: int,
+        nll_beta: float,
         propagation: str,
         n_particles: int,
         horizon: int,
@@ -86,6 +89,7 @@ class PETSPolicy(BasePolicy):
         self.net_arch = [64, 64] if net_arch is None else [check_count("net_arch", width, 1) for width in net_arch]
         self.activation_fn = activation_fn
         self.n_members = check_count("n_members", n_members, 1)
+        self.nll_beta = check_number("nll_beta", nll_beta, 0, 1)
         check_name("propagation", propagation, PROPAGATIONS)
         self.propagation = propagation
         self.n_particles = check_count("n_particles", n_particles, 1)
@@ -110,8 +114,9 @@ class PETSPolicy(BasePolicy):
         self.search_class = GaussianSearch if is_box else CategoricalSearch
         n_states, n_actions = spaces.flatdim(observation_space), spaces.flatdim(action_space)
         self.dynamics = DynamicsEnsemble(
-            n_states, n_actions, self.n_members, self.net_arch, activation_fn, propagation == "ds"
+            n_states, n_actions, self.n_members, self.net_arch, activation_fn, propagation == "ds", self.nll_beta
         )
+        self.termination = TerminationModel(n_states + n_actions)
         self.optimizer = optimizer_class(self.dynamics.mlp.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
@@ -181,11 +186,13 @@ class PETSPolicy(BasePolicy):
         return plans
 
     def _score(self, simulator: Simulator, state: th.Tensor, rng: np.random.Generator, population: np.ndarray) -> np.ndarray:
-        states, rewards, chances = (part.cpu().numpy() for part in simulator(state, th.from_numpy(population).to(state), rng))
-        # Until an episode has ended, a chance of it is only noise, and where rewards are negative a search would seek that out.
-        terminations = chances if self.dynamics.has_terminated else None
+        actions = th.from_numpy(population).to(state)
+        trajectories, expected_rewards = simulator(state, actions, rng)
+        rewards, terminations = expected_rewards.cpu().numpy(), None
+        if self.termination_fn is None and self.termination.is_possible:
+            terminations = self.termination(trajectories[:, 1:], actions).cpu().numpy()
         if self.reward_fn is not None or self.termination_fn is not None:
-            transitions = self._as_transitions(states, population)
+            transitions = self._as_transitions(trajectories.cpu().numpy(), population)
             if self.reward_fn is not None:
                 rewards = _call("reward_fn", self.reward_fn, transitions).reshape(rewards.shape)
             if self.termination_fn is not None:

@@ -1,7 +1,5 @@
 """Imagining what sequences of actions lead to, by sending particles through the ensemble."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch as th
 from torch.nn import functional as F
@@ -12,18 +10,6 @@ from sb3_advice.common.losses import MIN_VARIANCE
 from sb3_advice.pets.inference import ColumnMlp
 
 PROPAGATIONS = ("tsinf", "ts1", "ds")
-
-
-class Trajectories(NamedTuple):
-    """
-    :param states: ``(n_states, horizon + 1, n_particles, population)``
-    :param rewards: The model's expected rewards, ``(horizon, n_particles, population)``.
-    :param terminations: The model's chances of termination, in the same shape.
-    """
-
-    states: th.Tensor
-    rewards: th.Tensor
-    terminations: th.Tensor
 
 
 def expected_returns(rewards: np.ndarray, terminations: np.ndarray | None, gamma: float) -> np.ndarray:
@@ -67,10 +53,12 @@ class Simulator:
         self.input_offset = -model.inputs.mean[:, None, None] * self.input_gain
         self.change_mean, self.change_std = model.targets.mean[:-1, None, None], model.targets.std[:-1, None, None]
 
-    def __call__(self, state: th.Tensor, actions: th.Tensor, rng: np.random.Generator) -> Trajectories:
+    def __call__(self, state: th.Tensor, actions: th.Tensor, rng: np.random.Generator) -> tuple[th.Tensor, th.Tensor]:
         """
         :param state: ``(n_states,)``
         :param actions: ``(horizon, n_actions, population)``
+        :return: The states, ``(n_states, horizon + 1, n_particles, population)``, and the rewards that the model expects,
+            ``(horizon, n_particles, population)``.
         """
         model, n_states = self.model, self.model.n_states
         horizon, n_actions, population = actions.shape
@@ -82,21 +70,20 @@ class Simulator:
         trace[:-1, :, n_states:] = actions[:, None, :, None]
         states = trace[:, :, :n_states]
         states[0] = state[:, None, None]
-        state_at, rewards, logits = states.unbind(), [], []
+        state_at, rewards = states.unbind(), []
         for step, (inputs, error) in enumerate(zip(trace[:-1].unbind(), noise.unbind(), strict=True)):
             outputs = self._predict(th.addcmul(self.input_offset, inputs, self.input_gain), rng)
-            means, reward, raw_variances, _, logit = outputs.split_with_sizes([n_states, 1, n_states, 1, 1], dim=1)
+            means, reward, raw_variances, _ = outputs.split_with_sizes([n_states, 1, n_states, 1], dim=1)
             variances = F.softplus(raw_variances).add_(MIN_VARIANCE)
             if self.propagation == "ds":
                 means, variances = match_moments(means, variances)
             changes = th.addcmul(means, variances.sqrt_(), error)
             th.addcmul(state_at[step] + self.change_mean, changes, self.change_std, out=state_at[step + 1])
             rewards.append(reward)
-            logits.append(logit)
-        return Trajectories(
+        expected = th.stack(rewards).mean(dim=1, keepdim=True) if self.propagation == "ds" else th.stack(rewards)
+        return (
             states.movedim(2, 0).reshape(n_states, horizon + 1, -1, population),
-            self._per_particle(th.stack(rewards)) * model.targets.std[-1] + model.targets.mean[-1],
-            self._per_particle(th.stack(logits).sigmoid_()),
+            expected.flatten(1, 3) * model.targets.std[-1] + model.targets.mean[-1],
         )
 
     def _predict(self, inputs: th.Tensor, rng: np.random.Generator) -> th.Tensor:
@@ -107,7 +94,3 @@ class Simulator:
         else:
             outputs = self.mlp(columns.expand(n_members, -1, -1))
         return outputs.view(n_members, -1, *inputs.shape[2:])
-
-    def _per_particle(self, values: th.Tensor) -> th.Tensor:
-        """From ``(horizon, members, 1, particles of a group, population)``."""
-        return (values.mean(dim=1, keepdim=True) if self.propagation == "ds" else values).flatten(1, 3)

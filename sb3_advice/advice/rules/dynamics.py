@@ -79,6 +79,7 @@ class UnsureDynamics(Rule):
                 self.model = DynamicsEnsemble(*sizes, self.N_MEMBERS, self.NET_ARCH, nn.ReLU, matched=True)
             self.optimizer = th.optim.Adam(self.model.mlp.parameters(), lr=1e-3)
         data = buffer.transitions()
+        self.model.adapt(data.select(slice(self._n_fitted - buffer.n_added, None)))
         self.model.fit(data, self.optimizer, self.gradient_steps, self.BATCH_SIZE, rng)
         self.model.recalibrate(data, self.CALIBRATION_WINDOW)
         self._n_fitted = buffer.n_added
