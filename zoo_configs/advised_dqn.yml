@@ -55,7 +55,21 @@ MountainCar-v0:
 
 LunarLander-v3: *acrobot
 
-# Not tuned, and with no teacher until -params names one.
+# These two are ours and not tuned. They have no teacher until -params names one.
+MinAtar/Breakout-v1:
+  n_timesteps: 400_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [128, 64]}
+  learning_rate: 0.0005
+  batch_size: 64
+  buffer_size: 100_000
+  learning_starts: 1000
+  train_freq: 4
+  n_steps: 3
+  target_update_interval: 1000
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.02
+
 atari:
   n_timesteps: 10_000_000
   policy: CnnPolicy

@@ -59,6 +59,21 @@ atari:
   target_update_interval: 1000
   exploration_final_eps: 0.01
 
+# Ours, and not tuned.
+MinAtar/Breakout-v1:
+  n_timesteps: 400_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [128, 64]}
+  learning_rate: 0.0005
+  batch_size: 64
+  buffer_size: 100_000
+  learning_starts: 1000
+  train_freq: 4
+  n_steps: 3
+  target_update_interval: 1000
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.02
+
 # Any other task: SB3's defaults.
 default:
   n_timesteps: 1_000_000

@@ -13,7 +13,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_advice.advice.reuse.imitator import Imitator
-from sb3_advice.common.observations import map_arrays
+from sb3_advice.common.observations import map_arrays, select
 from sb3_advice.common.type_aliases import Observations
 
 
@@ -96,13 +96,17 @@ class StudentPolicyMixin(BasePolicy):
             return super().predict(observation, state, episode_start, deterministic)
         batch, vectorized = self.as_batch(observation)
         imitator = self.imitator
-        actions = imitator.act(batch) if imitator is not None and imitator.followed else self.own_actions(batch, deterministic)
+        if imitator is None or not imitator.followed:
+            actions = self.own_actions(batch, deterministic)
+        else:
+            actions = imitator.act(batch)
+            if np.any(abstains := imitator.abstains(batch)):
+                actions[abstains] = self.own_actions(select(batch, abstains), deterministic)
         return (actions if vectorized else actions.squeeze(axis=0)), state
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
         actions = super()._predict(observation, deterministic)  # type: ignore[safe-super]
-        # Not a branch on the flag, which `torch.export` could not follow.
-        return actions if self.imitator is None else th.where(self.imitator.followed, self.imitator(observation), actions)
+        return actions if self.imitator is None else self.imitator(observation, actions)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         # Take the shape of what is loaded: with an imitator, or, for a whole policy that has none, without.

@@ -35,6 +35,8 @@ class Handover(ABC):
 
     #: Whether ``predict`` should act by the imitator.
     following = False
+    #: Whether the imitator's episodes may try out tilts.
+    tilting = False
 
     def on_first_advice(self, n_own_episodes: int) -> None:  # noqa: B027
         """Called when the imitator is made, with the number of episodes in which the student has trained before."""
@@ -47,8 +49,8 @@ class Handover(ABC):
         """:return: Where, within its episodes, the imitator acts."""
         return True
 
-    def end_episode(self, by_imitator: bool, episode_return: float, length: int) -> None:  # noqa: B027
-        """Called with each training episode's return and length."""
+    def end_episode(self, by_imitator: bool, episode_return: float | None, length: int) -> None:  # noqa: B027
+        """Called with each training episode's length, and its return unless it tried out a tilt."""
 
 
 class ReturnHandover(Handover):
@@ -93,8 +95,9 @@ class ReturnHandover(Handover):
         latest = list(self.imitator_returns)[-2:]
         return bool(latest and self.own_returns) and max(latest) < sum(self.own_returns) / len(self.own_returns)
 
-    def end_episode(self, by_imitator: bool, episode_return: float, length: int) -> None:
-        (self.imitator_returns if by_imitator else self.own_returns).append(episode_return)
+    def end_episode(self, by_imitator: bool, episode_return: float | None, length: int) -> None:
+        if episode_return is not None:
+            (self.imitator_returns if by_imitator else self.own_returns).append(episode_return)
         if self.n_episodes > self.OPENING:
             self.steps_owed = max(self.steps_owed + (length if by_imitator else -length), 0)
         own, imitated = list(self.own_returns), list(self.imitator_returns)
@@ -102,6 +105,7 @@ class ReturnHandover(Handover):
         learner_leads = is_clearly_better(own[-MIN_RETURNS:], imitated) or is_clearly_better(own, imitated)
         self.imitator_leads = not learner_leads and is_clearly_better(imitated, own)
         self.following = self.imitator_leads if self.experienced else not learner_leads
+        self.tilting = self.following and self.n_episodes >= self.OPENING
 
 
 class AirHandover(Handover):

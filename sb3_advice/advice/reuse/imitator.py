@@ -1,6 +1,7 @@
 """The student's copy of its teacher."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch as th
@@ -33,6 +34,10 @@ class Imitator(nn.Module):
     gain: th.Tensor
     doubt_limit: th.Tensor
     followed: th.Tensor
+    #: Added to the outputs when it acts. See ``TiltSearch``.
+    tilt: th.Tensor
+    #: For a ``Discrete`` observation space, the states that have been advised.
+    advised: th.Tensor | None
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, seed: int = 0) -> None:
         super().__init__()
@@ -44,6 +49,8 @@ class Imitator(nn.Module):
         self.register_buffer("gain", th.ones(width))
         self.register_buffer("doubt_limit", th.zeros(()))
         self.register_buffer("followed", th.tensor(False))
+        self.register_buffer("tilt", th.zeros(self.mlp.sizes[-1]))
+        self.register_buffer("advised", th.zeros(width, dtype=th.bool) if type(observation_space) is spaces.Discrete else None)
         self.optimizer = th.optim.Adam(self.mlp.parameters(), lr=6e-3, weight_decay=1e-4)
         self._runner = RunnerCache(partial(make_runner, self.mlp))
         self._landmarks = np.zeros((1, width), dtype=np.float32)
@@ -57,13 +64,29 @@ class Imitator(nn.Module):
     def _outputs(self, features: np.ndarray) -> np.ndarray:
         return self._runner(self.optimizer).predict(features[None])
 
-    def forward(self, observations: th.Tensor | dict[str, th.Tensor]) -> th.Tensor:
-        """``act`` in torch, so that the policy can be traced and exported. Continuous actions are scaled to [-1, 1]."""
-        features = (encode_tensors(observations, self.observation_space) - self.mean) * self.gain
-        return self.code.decide(self.mlp(features[None]))
+    def forward(self, observations: Any, otherwise: th.Tensor) -> th.Tensor:
+        """
+        Acting in torch, so that the policy can be traced and exported. Continuous actions are scaled to [-1, 1].
 
-    def act(self, observations: Observations) -> np.ndarray:
-        return self.code.actions(self.code.decide(self._outputs(self._features(observations))))
+        :param otherwise: The actions to take where it is not followed, or abstains.
+        """
+        features = (encode_tensors(observations, self.observation_space) - self.mean) * self.gain
+        actions = self.code.decide(self.mlp(features[None]) + self.tilt)
+        # Not a branch on the flag, which `torch.export` could not follow.
+        acts = self.followed if self.advised is None else self.followed & self.advised[observations.long().ravel()]
+        return th.where(acts.reshape(-1, *[1] * (actions.ndim - 1)), actions, otherwise)
+
+    def act(self, observations: Observations, offsets: np.ndarray | float = 0.0) -> np.ndarray:
+        outputs = self._outputs(self._features(observations)) + (self.tilt.numpy(force=True) + offsets)
+        return self.code.actions(self.code.decide(outputs))
+
+    def abstains(self, observations: Any) -> np.ndarray | bool:
+        """:return: Where it has nothing to go on. Advice in one numbered state says nothing about another."""
+        return self.advised is not None and ~self.advised.numpy(force=True)[observations.ravel()]
+
+    def leeway(self) -> np.ndarray:
+        """:return: For each output, a change that alters some of its actions, but not most."""
+        return np.full(self.tilt.shape, self.code.leeway(self._outputs(self._landmarks)))
 
     def doubt(self, observations: Observations) -> np.ndarray:
         """:return: Its probability that the teacher would choose otherwise, or its members' spread on a continuous action."""
@@ -94,6 +117,8 @@ class Imitator(nn.Module):
     def fit(self, observations: Observations, actions: np.ndarray, n_updates: int, rng: np.random.Generator) -> None:
         """Go on training, on all examples so far. Each member draws its own batches."""
         landmark_rows = self.rescale(observations, len(actions))
+        if self.advised is not None:
+            self.advised[th.as_tensor(observations).long().ravel()] = True
         drawn = rng.integers(len(actions), size=(n_updates, self.N_MEMBERS, self.BATCH_SIZE))
         used, batches = np.unique(drawn, return_inverse=True)
         features, labels = self._features(select(observations, used)), self.code.labels(actions[used])

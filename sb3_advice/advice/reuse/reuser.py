@@ -4,9 +4,11 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch as th
 
 from sb3_advice.advice.episodes import Episode
 from sb3_advice.advice.reuse.handover import Handover
+from sb3_advice.advice.reuse.tilt import TiltSearch
 from sb3_advice.common.type_aliases import Observations
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ class Reuser:
 
     def __init__(self, handover: Handover) -> None:
         self.handover = handover
+        self.tilt_search = TiltSearch()
         self.stopped_at: int | None = None
         self._n_fitted = 0
         self._n_steps = 0
@@ -40,6 +43,7 @@ class Reuser:
         """Called at the start of each ``learn``."""
         if new_episodes or not self.drives:
             self.drives = [self.handover.start_episode(student.advice_rng) for _ in range(student.n_envs)]
+            self.tilt_search.abandon_episodes()
         if student.policy.imitator is None:
             self._n_fitted = 0
         _rescale(student)
@@ -49,8 +53,9 @@ class Reuser:
         """:return: ``actions``, with the imitator's in those rows where it is its turn."""
         if not any(self.drives) or (imitator := student.policy.imitator) is None:
             return actions
-        its_turn = np.logical_and(self.drives, self.handover.trusts(imitator, student._last_obs))
-        return np.where(its_turn, imitator.act(student._last_obs).T, actions.T).T
+        observations = student._last_obs
+        its_turn = np.logical_and(self.drives, self.handover.trusts(imitator, observations)) > imitator.abstains(observations)
+        return np.where(its_turn, imitator.act(observations, self.tilt_search.offsets(len(actions))).T, actions.T).T
 
     def fit(self, student: "StudentMixin") -> None:
         """Called after each chance of advice."""
@@ -70,9 +75,13 @@ class Reuser:
         policy, logger = student.policy, student.logger
         if policy.imitator is None:
             return
-        was_following = policy.following
-        self.handover.end_episode(self.drives[episode.env_index], episode.total_reward, episode.length)
-        self.drives[episode.env_index] = self.handover.start_episode(student.advice_rng)
+        was_following, index, search = policy.following, episode.env_index, self.tilt_search
+        self.handover.end_episode(self.drives[index], None if search.is_trial(index) else episode.total_reward, episode.length)
+        if (change := search.end_episode(index, episode.total_reward)) is not None:
+            policy.imitator.tilt += th.as_tensor(change, device=policy.device)
+        self.drives[index] = self.handover.start_episode(student.advice_rng)
+        if self.drives[index] and self.handover.tilting:
+            search.start_episode(index, policy.imitator.leeway(), student.advice_rng)
         policy.following = self.handover.following
         if was_following and not policy.following:
             self.stopped_at = student.num_timesteps

@@ -54,11 +54,9 @@ def lunarlander(observation: np.ndarray) -> int:
 def pendulum(observation: np.ndarray) -> list[float]:
     """Pump in just the energy that reaches the top, and hold it there."""
     cos, sin, spin = observation.tolist()
-    if cos > 0.85:
-        torque = -10 * math.atan2(sin, cos) - 2 * spin
-    else:
-        torque = math.copysign(1, spin) * (15 * (1 - cos) - spin**2 / 2)
-    return [min(max(torque, -2), 2)]
+    hold = -10 * math.atan2(sin, cos) - 2 * spin
+    pump = math.copysign(1, spin) * (15 * (1 - cos) - spin**2 / 2)
+    return [min(max(hold if cos > 0.85 else pump, -2), 2)]
 
 
 class Script(NamedTuple):
