@@ -36,8 +36,9 @@ def cartpole_termination(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarr
 
 
 def inverted_pendulum_reward(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
-    """The task pays 1 for staying up, which says nothing of what lies past the horizon. This also prefers the middle."""
-    return 1 - 0.25 * (next_obs[:, 0] ** 2 + (next_obs[:, 1] / 0.2) ** 2)
+    """The task pays 1 for staying up, which lets the cart drift. As in the paper, this also draws the tip to the middle."""
+    position, angle = next_obs[:, 0], next_obs[:, 1]
+    return 1 - (position + 0.6 * np.sin(angle)) ** 2 - angle**2
 
 
 def inverted_pendulum_termination(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:

@@ -176,7 +176,9 @@ class PETSPolicy(BasePolicy):
         batch_size = self.population_size * self.n_particles // (1 if self.propagation == "ds" else self.n_members)
         # A model that has seen little sends some particles to infinity. Their sequences just lose.
         with th.inference_mode(), self.threads(batch_size), np.errstate(over="ignore", invalid="ignore"):
-            simulator = Simulator(self.dynamics, self.propagation, self.n_particles, self.population_size, self.calibrate)
+            simulator = Simulator(
+                self.dynamics, self.propagation, self.n_particles, self.horizon, self.population_size, self.calibrate
+            )
             for row, (state, plan) in enumerate(zip(observations.float().reshape(len(plans), -1), previous, strict=True)):
                 rng = np.random.default_rng(zlib.crc32(state.cpu().numpy().tobytes()) if deterministic else draw_seed())
                 start = self.search_class.blank(*plans.shape[1:]) if plan is None else self.search_class.shifted(plan)

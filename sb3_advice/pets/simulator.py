@@ -41,7 +41,7 @@ class Simulator:
     """
 
     def __init__(
-        self, model: DynamicsEnsemble, propagation: str, n_particles: int, population_size: int, calibrate: bool
+        self, model: DynamicsEnsemble, propagation: str, n_particles: int, horizon: int, population_size: int, calibrate: bool
     ) -> None:
         self.model, self.propagation = model, propagation
         self.errors = model.errors if calibrate else GAUSSIAN
@@ -49,8 +49,14 @@ class Simulator:
         self.n_groups = 1 if propagation == "ds" else model.n_members
         self.group_size = n_particles // self.n_groups
         self.mlp = ColumnMlp(model.mlp, self.group_size * population_size)
-        self.input_gain = model.inputs.gain[:, None, None]
-        self.input_offset = -model.inputs.mean[:, None, None] * self.input_gain
+        gain = model.inputs.gain[:, None, None]
+        sizes = [model.n_states, model.n_actions]
+        self.state_gain, self.action_gain = gain.split(sizes)
+        self.state_offset, self.action_offset = (-model.inputs.mean[:, None, None] * gain).split(sizes)
+        # Reused by each call: fresh memory of this size costs more to map than to fill.
+        self.states = gain.new_empty(model.n_states, horizon + 1, self.n_groups, self.group_size, population_size)
+        self.state_at = self.states.permute(1, 2, 0, 3, 4).unbind()
+        self.inputs = gain.new_empty(self.n_groups, sum(sizes), self.group_size, population_size)
         self.change_mean, self.change_std = model.targets.mean[:-1, None, None], model.targets.std[:-1, None, None]
 
     def __call__(self, state: th.Tensor, actions: th.Tensor, rng: np.random.Generator) -> tuple[th.Tensor, th.Tensor]:
@@ -58,31 +64,30 @@ class Simulator:
         :param state: ``(n_states,)``
         :param actions: ``(horizon, n_actions, population)``
         :return: The states, ``(n_states, horizon + 1, n_particles, population)``, and the rewards that the model expects,
-            ``(horizon, n_particles, population)``.
+            ``(horizon, n_particles, population)``. The next call overwrites the states.
         """
         model, n_states = self.model, self.model.n_states
-        horizon, n_actions, population = actions.shape
-        columns = (self.group_size, population)
+        horizon, _, population = actions.shape
         errors = self.errors.sample(rng, (horizon, self.n_groups, self.group_size, n_states))
         noise = th.from_numpy(errors).to(state).mT[..., None]
-        # Each step's state, and then its action.
-        trace = state.new_empty(horizon + 1, self.n_groups, n_states + n_actions, *columns)
-        trace[:-1, :, n_states:] = actions[:, None, :, None]
-        states = trace[:, :, :n_states]
-        states[0] = state[:, None, None]
-        state_at, rewards = states.unbind(), []
-        for step, (inputs, error) in enumerate(zip(trace[:-1].unbind(), noise.unbind(), strict=True)):
-            outputs = self._predict(th.addcmul(self.input_offset, inputs, self.input_gain), rng)
+        actions = th.addcmul(self.action_offset, actions[:, :, None], self.action_gain)
+        state_inputs, action_inputs = self.inputs[:, :n_states], self.inputs[:, n_states:]
+        state_at, rewards = self.state_at, []
+        state_at[0].copy_(state[:, None, None])
+        for step, (action, error) in enumerate(zip(actions.unbind(), noise.unbind(), strict=True)):
+            th.addcmul(self.state_offset, state_at[step], self.state_gain, out=state_inputs)
+            action_inputs.copy_(action)
+            outputs = self._predict(self.inputs, rng)
             means, reward, raw_variances, _ = outputs.split_with_sizes([n_states, 1, n_states, 1], dim=1)
             variances = F.softplus(raw_variances).add_(MIN_VARIANCE)
             if self.propagation == "ds":
                 means, variances = match_moments(means, variances)
             changes = th.addcmul(means, variances.sqrt_(), error)
             th.addcmul(state_at[step] + self.change_mean, changes, self.change_std, out=state_at[step + 1])
-            rewards.append(reward)
+            rewards.append(reward.clone())
         expected = th.stack(rewards).mean(dim=1, keepdim=True) if self.propagation == "ds" else th.stack(rewards)
         return (
-            states.movedim(2, 0).reshape(n_states, horizon + 1, -1, population),
+            self.states.view(n_states, horizon + 1, -1, population),
             expected.flatten(1, 3) * model.targets.std[-1] + model.targets.mean[-1],
         )
 
