@@ -127,6 +127,10 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def resident_memory() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1])
+
+
 def product_rate() -> float:
     """:return: Multiply-adds per second in large float32 products."""
     matrix, times = np.ones((768, 768), dtype=np.float32), []
@@ -253,8 +257,51 @@ def scaling(args: argparse.Namespace) -> None:
         print_row(name, f"{2 * large / (before + after):.2f}")
 
 
+def students(args: argparse.Namespace) -> None:
+    """The students that inherit their parent's ``train``, with its defaults, RAQT live throughout and no reuse."""
+    from sb3_contrib import QRDQN
+    from stable_baselines3 import SAC
+
+    from sb3_advice import AdvisedQRDQN, AdvisedSAC
+
+    zoo = {"train_freq": 256, "gradient_steps": 128, "policy_kwargs": {"net_arch": [256, 256], "n_quantiles": 10}}
+    cases = {
+        "QR-DQN": (QRDQN, AdvisedQRDQN, "CartPole-v1", 400, {}),
+        "QR-DQN, the Zoo's CartPole": (QRDQN, AdvisedQRDQN, "CartPole-v1", 512, zoo),
+        "QR-DQN, 10 quantiles": (QRDQN, AdvisedQRDQN, "CartPole-v1", 1000, {"policy_kwargs": {"n_quantiles": 10}}),
+        "SAC": (SAC, AdvisedSAC, "Pendulum-v1", 60, {}),
+        "SAC, 64 x 64": (SAC, AdvisedSAC, "Pendulum-v1", 100, {"policy_kwargs": {"net_arch": [64, 64]}}),
+    }
+    advice = {"teacher": "scripted", "budget": 10**6, "rule": "raqt", "reuse": False}
+
+    def seconds(model: Any, steps: int) -> float:
+        start = time.process_time()
+        model.learn(steps, reset_num_timesteps=False)
+        return time.process_time() - start
+
+    print_header("Student", "Speed against its parent")
+    for name, (parent, student, env, steps, settings) in cases.items():
+        models = parent("MlpPolicy", env, seed=0, **settings), student("MlpPolicy", env, seed=0, **settings, **advice)
+        for model in models:
+            model.learn(120)
+        print_row(name, speedup(*zip(*([seconds(model, steps) for model in models] for _ in range(args.turns)), strict=True)))
+
+
+def memory(args: argparse.Namespace) -> None:
+    """Memory as a run with every default on, and a full buffer, goes on to ten times its length."""
+    from sb3_advice import AdvisedDQN
+
+    with tempfile.TemporaryDirectory() as folder:
+        model = AdvisedDQN("MlpPolicy", "CartPole-v1", teacher="scripted", buffer_size=args.steps, tensorboard_log=folder)
+        model.learn(args.steps)
+        first = resident_memory()
+        model.learn(9 * args.steps, reset_num_timesteps=False)
+    print_header("Steps", f"Resident memory, against that at {args.steps:,}")
+    print_row(f"{10 * args.steps:,}", f"{resident_memory() / first:.3f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (updates, whole_runs, scaling)}
+    parts = {part.__name__: part for part in (updates, whole_runs, scaling, students, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--case", nargs="+", help="only the cases whose name holds one of these")

@@ -1,10 +1,12 @@
 """
-Runs SB3's own DQN tests with ``AdvisedDQN`` in DQN's place, once for each head: ``python -m tests.upstream [HEAD ...]``.
+Runs the parents' own tests with our students in their place: ``python -m tests.upstream [TARGET ...]``.
 
-It downloads the source distribution of the installed SB3, so it needs a package index. It is also the pytest plugin.
+A target is a head of ``AdvisedDQN``, ``QRDQN`` or ``SAC``. It downloads the source distribution of the installed SB3 or
+sb3-contrib, so it needs a package index. This file is also the pytest plugin.
 """
 
 import functools
+import importlib
 import inspect
 import os
 import subprocess
@@ -16,64 +18,75 @@ from pathlib import Path
 
 import pytest
 
-HEADS = ["varnet", "ensemble", "dropout", "ensemble_varnet", "None"]
-#: Tests that may fail, by the start of their name, and why.
+#: By target, the parent's package and class.
+PARENTS = {
+    **dict.fromkeys(["varnet", "ensemble", "dropout", "ensemble_varnet", "None"], ("stable_baselines3", "DQN")),
+    "QRDQN": ("sb3_contrib", "QRDQN"),
+    "SAC": ("stable_baselines3", "SAC"),
+}
+#: Tests that may fail, by parent and the start of their name, and why.
 EXCLUDED = {
-    "test_eval_callback_logs_are_written": "it opens the TensorBoard run DQN_1, and ours is called AdvisedDQN_1",
-    "test_performance_her": "it depends on its one seed: SB3's own DQN passes on two of the seeds 0 to 4",
+    "DQN": {"test_performance_her": "it depends on its one seed: SB3's own DQN passes on two of the seeds 0 to 4"},
 }
 
 
 def pytest_configure():
-    import stable_baselines3
-    import stable_baselines3.dqn
+    import sb3_advice
 
-    from sb3_advice import AdvisedDQN
-
-    head = os.environ["SB3_ADVICE_HEAD"]
-    # The tests count on DQN's own defaults.
-    defaults = {name: parameter.default for name, parameter in inspect.signature(stable_baselines3.DQN).parameters.items()}
-    defaults = {name: value for name, value in defaults.items() if value is not inspect.Parameter.empty}
-
-    class DQN(AdvisedDQN):
-        __init__ = functools.partialmethod(AdvisedDQN.__init__, **defaults, uncertainty=None if head == "None" else head)
-
-    stable_baselines3.DQN = stable_baselines3.dqn.DQN = DQN
+    target = os.environ["SB3_ADVICE_TARGET"]
+    package, name = PARENTS[target]
+    student = getattr(sb3_advice, f"Advised{name}")
+    overrides = {}
+    if name == "DQN":
+        # The tests count on DQN's own defaults.
+        parameters = inspect.signature(importlib.import_module(package).DQN).parameters
+        defaults = {key: value.default for key, value in parameters.items() if value.default is not value.empty}
+        head = None if target == "None" else target
+        overrides["__init__"] = functools.partialmethod(student.__init__, **defaults, uncertainty=head)
+    # Under the parent's name, which tests look for in ids and log folders.
+    student = type(name, (student,), overrides)
+    for module in (package, f"{package}.{name.lower()}"):
+        setattr(importlib.import_module(module), name, student)
 
 
 def pytest_collection_modifyitems(items):
-    def uses_dqn(item):
-        parameters = getattr(getattr(item, "callspec", None), "params", {})
-        return "DQN" in item.name if "model_class" in parameters else "DQN" in item.name + inspect.getsource(item.function)
+    _, name = PARENTS[os.environ["SB3_ADVICE_TARGET"]]
 
-    items[:] = filter(uses_dqn, items)
+    def uses_parent(item):
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        return name in item.name + ("" if "model_class" in parameters else inspect.getsource(item.function))
+
+    items[:] = filter(uses_parent, items)
     for item in items:
-        for name, reason in EXCLUDED.items():
-            if item.name.startswith(name):
+        for start, reason in EXCLUDED.get(name, {}).items():
+            if item.name.startswith(start):
                 item.add_marker(pytest.mark.xfail(reason=reason))
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        requirement = f"stable-baselines3=={version('stable-baselines3')}"
-        download = ["download", "-q", "--no-deps", "--no-binary", "stable-baselines3", "-d", folder, requirement]
-        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
-        with tarfile.open(next(Path(folder).glob("*.tar.gz"))) as archive:
-            archive.extractall(folder, [member for member in archive if "/tests/" in member.name], filter="data")
-        (tests,) = Path(folder).glob("*/tests")
-        files = [str(path) for path in sorted(tests.glob("test_*.py")) if "DQN" in path.read_text()]
-        failed = []
-        for head in sys.argv[1:] or HEADS:
-            print(f"uncertainty={head}", flush=True)
-            # By its own name, since SB3's tests are a package called `tests` too.
-            environment = {**os.environ, "SB3_ADVICE_HEAD": head, "PYTHONPATH": str(Path(__file__).parent.resolve())}
-            options = ["-p", "upstream", "-q", "-rsxf", "--tb=short", "--show-capture=no", "--disable-warnings"]
-            if subprocess.run(
-                [sys.executable, "-m", "pytest", *options, *files], cwd=tests.parent, env=environment
-            ).returncode:
-                failed.append(head)
-    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+@functools.cache
+def download_tests(package, root):
+    folder, distribution = Path(root, package), package.replace("_", "-")
+    requirement = f"{distribution}=={version(distribution)}"
+    download = ["download", "-q", "--no-deps", "--no-binary", distribution, "-d", folder, requirement]
+    subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
+        archive.extractall(folder, [member for member in archive if "/tests/" in member.name], filter="data")
+    (tests,) = folder.glob("*/tests")
+    return tests
+
+
+def passes(target, root):
+    package, name = PARENTS[target]
+    tests = download_tests(package, root)
+    files = [str(path) for path in sorted(tests.glob("test_*.py")) if name in path.read_text()]
+    print(target, flush=True)
+    # By its own name, since SB3's tests are a package called `tests` too.
+    environment = {**os.environ, "SB3_ADVICE_TARGET": target, "PYTHONPATH": str(Path(__file__).parent.resolve())}
+    options = ["-p", "upstream", "-q", "-rsxf", "--tb=short", "--show-capture=no", "--disable-warnings"]
+    return not subprocess.run([sys.executable, "-m", "pytest", *options, *files], cwd=tests.parent, env=environment).returncode
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as root:
+        failed = [target for target in sys.argv[1:] or PARENTS if not passes(target, root)]
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

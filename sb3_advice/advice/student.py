@@ -27,7 +27,7 @@ from sb3_advice.advice.reuse.handover import HANDOVERS
 from sb3_advice.advice.reuse.reuser import Reuser
 from sb3_advice.advice.rules import RULES, Rule
 from sb3_advice.advice.teachers import record_normalization
-from sb3_advice.common.checkpoints import CheckpointMixin
+from sb3_advice.common.checkpoints import CheckpointMixin, PathOrFile, open_to_save
 from sb3_advice.common.checks import check_count, check_name
 from sb3_advice.common.observations import select, stack
 from sb3_advice.common.type_aliases import Observations
@@ -297,6 +297,10 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             self._on_step()
             self._episode_num += self._n_just_ended
         return rollout
+
+    def save_replay_buffer(self, path: PathOrFile) -> None:
+        with open_to_save(path, ".pkl") as file:
+            super().save_replay_buffer(file)
 
     def _excluded_save_params(self) -> list[str]:
         excluded = [*super()._excluded_save_params(), "_advisor", "advice_rng"]

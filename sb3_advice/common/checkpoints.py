@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +27,11 @@ def with_default_suffix(path: str | os.PathLike[str], suffix: str) -> Path:
     return Path(path) if Path(path).suffix[1:2].isalpha() else Path(f"{os.fspath(path)}{suffix}")
 
 
+def open_to_save(path: PathOrFile, suffix: str) -> AbstractContextManager[io.BufferedIOBase]:
+    """A path is replaced only once the new file is whole. An open file is the caller's own affair."""
+    return atomic_write(with_default_suffix(path, suffix)) if isinstance(path, str | Path) else nullcontext(path)
+
+
 def _read_settings(path: PathOrFile) -> dict[str, Any]:
     """:return: The checkpoint's attributes as JSON, with nothing unpickled."""
     file = open_path(path, "r", suffix="zip")
@@ -44,7 +49,7 @@ class CheckpointMixin(BaseAlgorithm):
 
     def save(self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
         self.format_version = FORMAT_VERSION
-        with atomic_write(with_default_suffix(path, ".zip")) if isinstance(path, str | Path) else nullcontext(path) as file:
+        with open_to_save(path, ".zip") as file:
             super().save(file, exclude, include)
 
     @classmethod

@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_advice import AdviceCallback, AdvisedDQN, load_teacher
 from sb3_advice.advice.reuse.handover import ReturnHandover, is_clearly_better
+from sb3_advice.advice.reuse.tilt import TiltSearch
 from tests.helpers import Bandit, Recorder, small_student
 
 NO_LEARNING = {"learning_starts": 10**6}
@@ -199,3 +200,43 @@ def test_a_copied_imitator_is_exported_and_handed_over_from():
     model.set_parameters(small_student(env, teacher=lambda obs: 0, rule="early").learn(5).get_parameters())
     assert th.export.export(model.policy, (th.ones(3, 2),)).module()(th.ones(3, 2)).tolist() == [0] * 3
     assert model.policy.following and not model.learn(500).policy.following
+
+
+def search_tilt(score, n_episodes=300):
+    search, rng, tilt = TiltSearch(), np.random.default_rng(0), np.zeros(2)
+    for _ in range(n_episodes):
+        search.start_episode(0, np.ones(2), rng)
+        change = search.end_episode(0, score(tilt + np.squeeze(search.offsets(1)), rng))
+        tilt += 0 if change is None else change
+    return tilt
+
+
+def test_the_tilt_climbs_noisy_returns_of_any_scale_and_leaves_a_peak_alone():
+    def hill(tilt, rng):
+        return -np.linalg.norm(tilt - [3, -2]) + 0.3 * rng.normal()
+
+    assert search_tilt(hill) == pytest.approx([3, -2], abs=0.7)
+    assert search_tilt(lambda *args: 1e6 * hill(*args) - 5) == pytest.approx(search_tilt(hill))
+    assert not search_tilt(lambda tilt, rng: hill(tilt + np.array([3, -2]), rng)).any()
+    assert not search_tilt(lambda tilt, rng: 1.0).any()
+
+
+def test_returns_correct_a_biased_teacher_with_no_q_learning(tmp_path):
+    env = make_vec_env(lambda: Bandit(spaces.Box(-1, 1, (1,)), best=lambda observation: observation[0] > 0, length=20), 2)
+    model = small_student(env, teacher=lambda observation: int(observation[0] > 0.5), budget=60, gradient_steps=0)
+    model.learn(8000).save(tmp_path / "model")
+    states = np.linspace(-1, 1, 200, dtype=np.float32)[:, None]
+    actions, _ = AdvisedDQN.load(tmp_path / "model").predict(states, deterministic=True)
+    # The teacher is right in three states of four.
+    assert model.policy.following and np.mean(actions == (states[:, 0] > 0)) > 0.88
+
+
+def test_in_numbered_states_the_imitator_speaks_only_where_it_was_advised():
+    model = small_student(Bandit(spaces.Discrete(40), n_actions=5), teacher=lambda state: state % 5, budget=15, rule="early")
+    model.learn(16)
+    states = np.arange(40)
+    with model.policy.unassisted():
+        own, _ = model.predict(states, deterministic=True)
+    expected = np.where(np.isin(states, model.advice.kept.observations), states % 5, own)
+    assert np.array_equal(model.predict(states, deterministic=True)[0], expected)
+    assert np.array_equal(model.policy(th.as_tensor(states)), expected) and not np.array_equal(own, expected)

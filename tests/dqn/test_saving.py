@@ -2,11 +2,12 @@ import io
 import json
 import zipfile
 
+import gymnasium as gym
 import pytest
 from stable_baselines3 import DQN
 
 from sb3_advice import AdvisedDQN
-from tests.helpers import same_weights, small_student
+from tests.helpers import StopAt, same_weights, small_student
 
 
 def test_a_failed_save_leaves_the_last_checkpoint_whole(tmp_path):
@@ -17,6 +18,35 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(tmp_path):
         model.save(tmp_path / "model")
     assert [path.name for path in tmp_path.iterdir()] == ["model.zip"]
     assert same_weights(AdvisedDQN.load(tmp_path / "model").policy, model.policy)
+
+
+def test_a_failed_save_leaves_the_last_replay_buffer_whole(tmp_path):
+    model = small_student().learn(30)
+    model.save_replay_buffer(tmp_path / "buffer")
+    model.replay_buffer.unpicklable = (step for step in range(3))
+    with pytest.raises(TypeError):
+        model.save_replay_buffer(tmp_path / "buffer")
+    model.load_replay_buffer(tmp_path / "buffer")
+    assert model.replay_buffer.size() == 30
+
+
+def test_a_run_resumed_with_its_buffer_spends_its_budget_on_its_schedule(tmp_path):
+    settings = {
+        "teacher": "cartpole",
+        "budget": 40,
+        "rule": "random",
+        "exploration_fraction": 1.0,
+        "exploration_final_eps": 0.0,
+    }
+    model = small_student(**settings).learn(2000, StopAt(100))
+    model.save(tmp_path / "model")
+    model.save_replay_buffer(tmp_path / "buffer")
+    resumed = AdvisedDQN.load(tmp_path / "model", gym.make("CartPole-v1"))
+    resumed.load_replay_buffer(tmp_path / "buffer")
+    assert 0 < resumed.advice.spent < 40
+    resumed.learn(10_000, StopAt(1800), reset_num_timesteps=False)
+    assert (resumed.advice.spent, resumed.replay_buffer.size()) == (40, 1800)
+    assert resumed.exploration_rate == pytest.approx(0.1)
 
 
 def test_names_with_a_number_and_open_files_work(tmp_path):
