@@ -55,7 +55,7 @@ def read_sales(
     if units.empty:
         raise ValueError(f"Column {sales_column!r} holds no numbers.")
     if len(units) < len(table):
-        _note(f"{len(table) - len(units):,} rows have no figure in column {sales_column!r}, and count as missing days.")
+        _note(f"Rows with no figure in column {sales_column!r}: {len(table) - len(units):,}. They count as missing days.")
     names = names.loc[units.index]
     days = to_days(table.loc[units.index, date_column], date_order)
     rows = pd.DataFrame({"day": days, "item": _number_items(names), "units": units})
@@ -81,7 +81,7 @@ def read_stock(path: str | os.PathLike[str], sales: Sales, shelf_life: int = 5, 
         days_left, units = (_units(table[find_column(table, name)], decimal) for name in ("days_left", "units"))
         items = np.zeros(len(table), dtype=int)
         if len(sales.items) > 1 or len(table.columns) > 2:
-            names = table[[find_column(table, name) for name in sales.items.columns]]
+            names = _single_spaced(table[[find_column(table, name) for name in sales.items.columns]])
             items = pd.MultiIndex.from_frame(sales.items).get_indexer(pd.MultiIndex.from_frame(names))
     except ValueError as error:
         raise ValueError(f"In {path}: {error}") from error
@@ -126,7 +126,12 @@ def _item_names(table: pd.DataFrame, columns: Sequence[str] | None, others: list
         if len(table.columns) > len(others):
             _note("There is no column 'item', so all rows are one item. Name the items' column with --item.")
         return pd.DataFrame({"item": "all"}, table.index)
-    return table[columns]
+    return _single_spaced(table[columns])
+
+
+def _single_spaced(names: pd.DataFrame) -> pd.DataFrame:
+    """A doubled or non-breaking space cannot be seen in a spreadsheet, and must not split an item in two."""
+    return names.map(lambda name: " ".join(name.split()))
 
 
 def _number_items(names: pd.DataFrame) -> pd.Series:
@@ -164,7 +169,7 @@ def _treat_duplicates(rows: pd.DataFrame, treatment: str) -> pd.DataFrame:
             f"Rows {first} and {row} are duplicates: the same item on {date.fromordinal(rows.loc[row, 'day'])}. "
             "Name all the columns that tell items apart with --item, or pass --duplicates sum or --duplicates last."
         )
-    _note(f"{repeats.sum():,} duplicate rows {'were added to' if treatment == 'sum' else 'replaced'} earlier ones.")
+    _note(f"Duplicate rows: {repeats.sum():,}. They {'were added to' if treatment == 'sum' else 'replaced'} earlier ones.")
     return rows.assign(units=rows.groupby(key)["units"].transform(treatment))[~repeats]
 
 
@@ -177,7 +182,7 @@ def _treat_negative(rows: pd.DataFrame, treatment: str) -> pd.DataFrame:
                 f"The sales of row {row}'s item and day are negative: {rows.loc[row, 'units']:g}. "
                 "If those are returns, pass --negative zero."
             )
-        _note(f"{below.sum():,} negative sales count as zero, the first in row {row}.")
+        _note(f"Negative sales: {below.sum():,}, the first in row {row}. They count as zero.")
     return rows.assign(units=rows["units"].clip(lower=0))
 
 
@@ -190,20 +195,20 @@ def _fill(grid: np.ndarray, treatment: str | None) -> np.ndarray:
             grid[day, holes[day]] = grid[day - WEEK, holes[day]]
     if holes.any():
         how = "repeat the previous week" if treatment == "previous-week" else "count as zero sales (see --missing)"
-        _note(f"{holes.sum():,} missing item-days {how}. {absent.all(axis=1).sum():,} dates have no row of any item.")
+        _note(f"Missing item-days: {holes.sum():,}; dates with no item at all: {absent.all(axis=1).sum():,}. They {how}.")
     if (late := (~begun[0]).sum()) > 0:
-        _note(f"{late:,} items start after the first day. Each is planned from its eighth day on.")
+        _note(f"Items that start after the first day: {late:,}. Each is planned from its eighth day on.")
     if (early := absent[-1].sum()) > 0:
-        _note(f"{early:,} items end before the last day, and count as selling nothing from then on.")
+        _note(f"Items that end before the last day: {early:,}. They count as selling nothing from then on.")
     return np.where(begun, np.nan_to_num(grid), np.nan)
 
 
 def _note_items(sales: Sales) -> None:
     if (dormant := (sales.known[-1] & ~sales.active[-1]).sum()) > 0:
-        _note(f"{dormant:,} items have sold nothing for {DORMANT_DAYS} days, so their order is 0.")
+        _note(f"Items that have sold nothing for {DORMANT_DAYS} days: {dormant:,}. Their order is 0.")
     if (new := (~sales.known[-1]).sum()) > 0:
-        _note(f"{new:,} items have less than a week of history, so their order is left blank.")
-    alike = sales.items.map(lambda name: " ".join(name.casefold().split())).duplicated()
+        _note(f"Items with less than a week of history: {new:,}. Their order is left blank.")
+    alike = sales.items.map(str.casefold).duplicated()
     if alike.any():
         name = " ".join(sales.items[alike].iloc[0])
-        _note(f"Names that differ only in letter case or spacing are separate items. One of them is {name!r}.")
+        _note(f"Names that differ only in letter case are separate items. One of them is {name!r}.")

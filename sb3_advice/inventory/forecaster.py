@@ -21,6 +21,8 @@ BATCH_SIZE = 128
 LEARNING_RATE = 2e-3
 #: Short histories get fewer updates than ``n_updates``: this many passes over their examples.
 MAX_EPOCHS = 20
+#: A run shorter than this has no time to undo Adam's first large steps, so its learning rate is lower in proportion.
+SETTLING_UPDATES = 500
 MIN_EXAMPLES = 28
 #: Forecasts made at a time, which keeps the layers' outputs in the cache.
 CHUNK = 512
@@ -144,10 +146,11 @@ class DemandForecaster:
             th.default_generator.manual_seed(self.seed)
             network = DenseNet(features.shape[1], self.horizon)
         adam = FlatAdam(th.optim.Adam(network.parameters()))
+        peak_rate = LEARNING_RATE * min(n_updates / SETTLING_UPDATES, 1)
         with fused_threads():
             for update in trange(n_updates, desc="Training", leave=False, disable=None if progress_bar else True):
                 progress = (update + 0.5) / n_updates
-                adam.settings["lr"] = LEARNING_RATE * min(10 * progress, (1 + math.cos(math.pi * progress)) / 2)
+                adam.settings["lr"] = peak_rate * min(10 * progress, (1 + math.cos(math.pi * progress)) / 2)
                 batch = th.from_numpy(rng.integers(len(features), size=BATCH_SIZE))
                 mean, std = network(features[batch], draw_masks(rng, BATCH_SIZE))
                 adam.gradient.zero_()
