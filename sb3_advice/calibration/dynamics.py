@@ -15,6 +15,9 @@ from sb3_advice.common.losses import gaussian_loss, to_variance
 from sb3_advice.common.transitions import Transitions
 from sb3_advice.common.type_aliases import Array
 
+#: Standardised values are clipped to this. A dimension that has barely moved would overflow the network once it does move.
+MAX_DEVIATIONS = 1000.0
+
 
 def dynamics_loss(outputs: np.ndarray, targets: np.ndarray, beta: float) -> tuple[float, np.ndarray]:
     """
@@ -58,7 +61,7 @@ class Standardizer(nn.Module):
         return self.std.reciprocal().nan_to_num(posinf=0)
 
     def forward(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.mean.numpy(force=True)) * self.gain.numpy(force=True)
+        return ((values - self.mean.numpy(force=True)) * self.gain.numpy(force=True)).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
 
 class DynamicsEnsemble(nn.Module):
@@ -133,7 +136,8 @@ class DynamicsEnsemble(nn.Module):
         return total / n_updates
 
     def recalibrate(self, data: Transitions, window: int) -> None:
-        """Fit ``errors`` to the latest ``window`` held-out rows. With too few, it stays Gaussian."""
+        """Fit ``errors`` to the latest ``window`` held-out rows. With too few, it is Gaussian."""
+        self.errors = GAUSSIAN
         data = data.select(np.flatnonzero(data.held_out)[-window:])
         if len(data.changes) >= MIN_POINTS:
             mean, std = self._gaussians(data.inputs)
@@ -163,7 +167,7 @@ class DynamicsEnsemble(nn.Module):
             with one member if ``matched``.
         """
         varies, errors = self.varies, self.errors if calibrated else GAUSSIAN
-        if errors.shape:
+        if errors.shape and not varies.all():
             errors = ErrorDistribution(errors.scores, errors.knots[varies])
         return Forecast(*(part[..., varies] for part in self._gaussians(inputs)), errors)
 

@@ -84,6 +84,16 @@ BUILT_IN: dict[str, dict[str, TransitionFn]] = {
         "ant": ant_termination,
     },
 }
+#: The observations that the built-in functions can read. Ant's may end with its contact forces.
+_SIZES = {
+    "pendulum": (3,),
+    "cartpole": (4,),
+    "inverted_pendulum": (4,),
+    "reacher": (10,),
+    "pusher": (23,),
+    "half_cheetah": (17,),
+    "ant": (27, 105),
+}
 
 
 def import_function(what: str, given: Any) -> Any:
@@ -96,7 +106,7 @@ def import_function(what: str, given: Any) -> Any:
         raise ValueError(f"Cannot import the `{what}` {given!r}: {error}") from error
 
 
-def find_function(what: str, given: Any) -> TransitionFn | None:
+def find_function(what: str, given: Any, observation_shape: Any) -> TransitionFn | None:
     """
     It imports nothing, since ``given`` may come from a teacher's file that is not trusted.
 
@@ -106,4 +116,8 @@ def find_function(what: str, given: Any) -> TransitionFn | None:
     if given is None or callable(given):
         return given
     check_name(what, given, BUILT_IN[what])
+    if observation_shape not in [(size,) for size in _SIZES[given]]:
+        raise ValueError(
+            f"The `{what}` {given!r} is for observations of shape ({_SIZES[given][0]},), not {observation_shape}."
+        )
     return BUILT_IN[what][given]

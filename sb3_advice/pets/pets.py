@@ -147,6 +147,7 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
         self._convert_train_freq()
+        check_count("train_freq", self.train_freq.frequency, 1)  # type: ignore[union-attr]
         self._setup_buffer(self.__dict__.pop("saved_transitions", None))
         # They are saved, and a teacher's policy is built from them. So imports are made here, and never by the policy.
         self.planner_kwargs = {name: getattr(self, name) for name in PLANNER_SETTINGS}
@@ -281,10 +282,10 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         return model
 
     def _recalibrate_anew(self) -> None:
-        if self.policy.dynamics.n_fits > 0 and self.calibrate:
-            if self.replay_buffer.size() == 0:
-                raise ValueError("These settings need a new recalibration, and the model was saved without its transitions.")
+        if self.replay_buffer.size() > 0 and self.policy.dynamics.n_fits > 0:
             self.policy.dynamics.recalibrate(self.replay_buffer.transitions(), self.calibration_window)
+        elif self.policy.dynamics.errors.shape:
+            raise ValueError("These settings need a new recalibration, and the model was saved without its transitions.")
 
     def load_replay_buffer(self, path: PathOrFile, truncate_last_traj: bool = True) -> None:
         """Replace the transitions with those that ``save_replay_buffer`` of a ``PETS`` wrote."""

@@ -108,8 +108,8 @@ class PETSPolicy(BasePolicy):
         if not isinstance(calibrate, bool):
             raise ValueError(f"`calibrate` must be True or False, not {calibrate!r}.")
         self.calibrate = calibrate
-        self.reward_fn = find_function("reward_fn", reward_fn)
-        self.termination_fn = find_function("termination_fn", termination_fn)
+        self.reward_fn = find_function("reward_fn", reward_fn, observation_space.shape)
+        self.termination_fn = find_function("termination_fn", termination_fn, observation_space.shape)
 
         self.search_class = GaussianSearch if is_box else CategoricalSearch
         n_states, n_actions = spaces.flatdim(observation_space), spaces.flatdim(action_space)
@@ -174,7 +174,7 @@ class PETSPolicy(BasePolicy):
     def _plan(self, observations: th.Tensor, previous: list[np.ndarray | None], deterministic: bool) -> np.ndarray:
         plans = np.empty((len(observations), self.horizon, self.dynamics.n_actions), dtype=np.float32)
         batch_size = self.population_size * self.n_particles // (1 if self.propagation == "ds" else self.n_members)
-        # A model that has seen little sends some particles to infinity. Their sequences just lose.
+        # A model that has seen little sends some particles where `reward_fn` overflows. Their sequences just lose.
         with th.inference_mode(), self.threads(batch_size), np.errstate(over="ignore", invalid="ignore"):
             simulator = Simulator(
                 self.dynamics, self.propagation, self.n_particles, self.horizon, self.population_size, self.calibrate
@@ -200,6 +200,8 @@ class PETSPolicy(BasePolicy):
             if self.termination_fn is not None:
                 terminations = _call("termination_fn", self.termination_fn, transitions).reshape(rewards.shape)
         returns = expected_returns(rewards, terminations, self.gamma)
+        if not np.isfinite(returns).any():
+            raise FloatingPointError("No sequence of actions has a finite return: `reward_fn` or the model gives NaN.")
         return np.where(np.isfinite(returns), returns, -np.inf)
 
     def _as_transitions(self, states: np.ndarray, population: np.ndarray) -> tuple[np.ndarray, ...]:

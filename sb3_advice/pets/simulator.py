@@ -5,7 +5,7 @@ import torch as th
 from torch.nn import functional as F
 
 from sb3_advice.calibration.distributions import GAUSSIAN
-from sb3_advice.calibration.dynamics import DynamicsEnsemble, match_moments
+from sb3_advice.calibration.dynamics import MAX_DEVIATIONS, DynamicsEnsemble, match_moments
 from sb3_advice.common.losses import MIN_VARIANCE
 from sb3_advice.pets.inference import ColumnMlp
 
@@ -23,8 +23,8 @@ def expected_returns(rewards: np.ndarray, terminations: np.ndarray | None, gamma
         survival = np.ones_like(rewards)
         for step in range(1, len(rewards)):
             survival[step] = survival[step - 1] * (1 - terminations[step - 1])
-        # A particle may run off to infinity once its episode is over.
-        rewards = np.where(survival > 0, rewards * survival, 0)
+        # Once its episode is over, a particle may go where the reward is undefined.
+        rewards = np.where(survival > 0, rewards, 0) * survival
     return (weights * rewards).sum(axis=0).mean(axis=0)
 
 
@@ -77,7 +77,7 @@ class Simulator:
         for step, (action, error) in enumerate(zip(actions.unbind(), noise.unbind(), strict=True)):
             th.addcmul(self.state_offset, state_at[step], self.state_gain, out=state_inputs)
             action_inputs.copy_(action)
-            outputs = self._predict(self.inputs, rng)
+            outputs = self._predict(self.inputs.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS), rng)
             means, reward, raw_variances, _ = outputs.split_with_sizes([n_states, 1, n_states, 1], dim=1)
             variances = F.softplus(raw_variances).add_(MIN_VARIANCE)
             if self.propagation == "ds":

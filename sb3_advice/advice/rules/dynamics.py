@@ -19,12 +19,13 @@ class UnsureDynamics(Rule):
 
     :param threshold: That share.
     :param window: How many forecasts are recent, and how many steps the model learns from.
-    :param train_freq: Steps between fits, and before the first question.
+    :param train_freq: Steps between fits. The first comes after 25, and the gaps double up to this.
     :param gradient_steps: Updates per fit.
     """
 
     threshold: float
     N_MEMBERS, NET_ARCH, BATCH_SIZE = 4, (64, 64), 32
+    FIRST_FIT = 25
     CALIBRATION_FRACTION, CALIBRATION_WINDOW = 0.2, 200
 
     def __init__(self, threshold: float = 0.7, window: int = 2000, train_freq: int = 100, gradient_steps: int = 200) -> None:
@@ -53,7 +54,7 @@ class UnsureDynamics(Rule):
             zeros = np.zeros(len(rows))
             self.buffer.add(last_observations[rows], observations[rows], last_actions[rows], zeros, zeros, [{}] * len(rows))
         self._last = observations, situation.proposals.copy(), steps
-        if self.buffer.n_added >= self._n_fitted + self.train_freq:
+        if self.buffer.n_added >= self._n_fitted + min(self.train_freq, max(self._n_fitted, self.FIRST_FIT)):
             self._fit(self.buffer, situation.rng)
         if self.model is None:
             return np.zeros(situation.n_envs, dtype=bool)
