@@ -137,14 +137,14 @@ class AdviceCallback(BaseCallback):
 
         :param actions: What it is about to do.
         :param uncertainty: Computes its uncertainty there.
-        :return: ``actions``, with the teacher's in those rows where it was asked and answered.
+        :return: ``actions``, with the teacher's in those rows where it was asked and answered. A copy, if there are any.
         """
         teacher, ledger = self._teacher, self.model.advice
         if teacher is None or ledger.left == 0:
             return actions
-        advised = actions.copy()
+        answers: dict[int, np.ndarray] = {}
         try:
-            self._consult(teacher, actions, uncertainty, advised)
+            self._consult(teacher, actions, uncertainty, answers)
         except EndAdvice:
             self._end_advice()
         except BaseException:
@@ -152,12 +152,15 @@ class AdviceCallback(BaseCallback):
             raise
         if ledger.left == 0:
             self.dismiss_teacher()
-        return advised
+        for index, action in answers.items():
+            actions = actions.copy()
+            actions[index] = action
+        return actions
 
     def _consult(
-        self, teacher: Teacher, actions: np.ndarray, uncertainty: Callable[[], np.ndarray], advised: np.ndarray
+        self, teacher: Teacher, actions: np.ndarray, uncertainty: Callable[[], np.ndarray], answers: dict[int, np.ndarray]
     ) -> None:
-        """Write each answer into ``advised`` as it comes: it has been paid for, even if the next question ends advice."""
+        """Put each answer into ``answers`` as it comes: it has been paid for, even if the next question ends advice."""
         model, ledger = self.model, self.model.advice
         raw_observations = model.raw_observations
         teacher.observe(raw_observations, model.episodes.starts)
@@ -192,7 +195,7 @@ class AdviceCallback(BaseCallback):
             action = as_action(answer, model.action_space)
             ledger.add(select(raw_observations, index), action)
             ledger.agreed += bool((action == actions[index]).all())
-            advised[index] = action
+            answers[index] = action
             self.rule.on_advice(situation, index)
 
     def on_episode_end(self, episode: Episode) -> None:

@@ -27,7 +27,7 @@ class Journal:
     def write(self, store: AdviceStore) -> None:
         if self.path is None:
             self.path = self._claim()
-            print(f"Saving each answer to {self.path}", flush=True)
+            print(f"Saving each answer to {Path(self.wanted).with_name(self.path.name)}", flush=True)
         # Somebody is waiting, and compressing a few hundred images takes longer than writing them.
         store.save(self.path, compress=False)
 

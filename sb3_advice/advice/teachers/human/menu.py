@@ -38,7 +38,7 @@ def make_menu(space: spaces.Space, given: Actions | None, known: Sequence[str]) 
         actions = _every_action(space)
         names = list(known if given is None else given)
         if given is None and len(names) != len(actions):
-            names = [f"action {action}" if isinstance(space, spaces.Discrete) else spell(action) for action in actions]
+            names = [f"action {action}" if isinstance(space, spaces.Discrete) else _spell(action) for action in actions]
         if len(names) != len(actions):
             raise ValueError(f"`actions` has {len(names)} names, but {space} gives a person {len(actions)} choices.")
     _check_size(len(actions))
@@ -52,7 +52,16 @@ def make_menu(space: spaces.Space, given: Actions | None, known: Sequence[str]) 
     return [Choice(*choice) for choice in zip(names, actions, map(tuple, keys), strict=True)]
 
 
-def spell(action: Any) -> str:
+def name_action(action: Any, menu: Sequence[Choice]) -> tuple[Choice | None, str]:
+    """:return: The choice that is this action, if there is one, and words for the action."""
+    nearest = min(menu, key=lambda choice: np.linalg.norm(np.ravel(choice.action - action)))
+    if np.array_equal(nearest.action, action):
+        return nearest, nearest.name
+    is_level = nearest.action.dtype.kind == "f" and nearest.action.size == 1 and nearest.name != _spell(nearest.action)
+    return None, _spell(action) + (f", near {nearest.name}" if is_level else "")
+
+
+def _spell(action: Any) -> str:
     return " ".join(f"{value:.3g}" for value in np.ravel(action).tolist())
 
 

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_advice.advice.teachers.base import EndAdvice, Question, Teacher
 from sb3_advice.advice.teachers.human.camera import Camera, Frame
-from sb3_advice.advice.teachers.human.menu import ACCEPT, DECLINE, END, REPLAY, TAKE_OVER, Choice, spell
+from sb3_advice.advice.teachers.human.menu import ACCEPT, DECLINE, END, REPLAY, TAKE_OVER, Choice, name_action
 from sb3_advice.advice.teachers.human.pictures import with_trail
 from sb3_advice.advice.teachers.human.screen import Screen, View
 from sb3_advice.advice.teachers.human.tasks import Task
@@ -98,8 +98,10 @@ class Session(Teacher):
             action = self._ask(question, clip)
             self._n_answers += action is not None
             self._steps_to_drive = 0 if action is None else max(self._steps_to_drive - 1, 0)
-            # The view stays up while the person drives, but for the first answer, after which its file is announced.
-            if not self._steps_to_drive or question.calls_left == 1 or self._n_answers == 1:
+            if action is not None and question.calls_left == 1:
+                self.screen.rest("That was the last call. Training goes on.")
+            elif not self._steps_to_drive or self._n_answers == 1:
+                # While the person drives the view stays up, except after the first answer: its file is announced then.
                 self.screen.rest(AWAY if self.is_away else "")
         if self.is_away:
             self.camera.stop()
@@ -113,6 +115,7 @@ class Session(Teacher):
             key = self._wait_for_key(replace(self._view(question), frame=still, is_open=True))
             _TIMEOUTS[self.env] = _TIMEOUTS.get(self.env, 0) + 1 if key is None else 0
             if key == END:
+                self.screen.rest("Advice has ended. Training goes on.")
                 raise EndAdvice
             if key in (None, DECLINE) or (key == TAKE_OVER and self._steps_to_drive):
                 return None
@@ -152,7 +155,7 @@ class Session(Teacher):
             status = f"You have taken over: {_count(self._steps_to_drive, 'step')} to go."
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while (seconds := deadline - time.monotonic()) > 0:
-            clock = "" if timeout is None else f" Declined in {math.ceil(seconds)} s."
+            clock = "" if timeout is None else f" Times out in {math.ceil(seconds)} s."
             self.screen.show(replace(view, status=status + clock))
             key = self.screen.key(1.0 if timeout is None else seconds % 1)
             if key in self._actions or key in (ACCEPT, DECLINE, TAKE_OVER, REPLAY, END):
@@ -160,7 +163,6 @@ class Session(Teacher):
         return None
 
     def _view(self, question: Question) -> View:
-        proposed = next((choice for choice in self.menu if np.array_equal(choice.action, question.proposal)), None)
         commands = [("Enter", "accept"), ("Space", "hand back" if self._steps_to_drive else "decline")]
         commands += [*([] if self._steps_to_drive else [(TAKE_OVER, "take over")]), (REPLAY, "replay"), (END, "end advice")]
         where = f", environment {question.env_index}" if self.env.num_envs > 1 else ""
@@ -169,8 +171,7 @@ class Session(Teacher):
             f"{_count(question.calls_left, 'call')} left",
             self._readings(question.env_index),
             self.menu,
-            proposed,
-            spell(question.proposal) if proposed is None else proposed.name,
+            *name_action(question.proposal, self.menu),
             commands,
         )
 

@@ -81,6 +81,9 @@ class HumanTeacher:
         if self.interface != "window" and os.name == "posix" and sys.stdin is not None and sys.stdin.isatty():
             from sb3_advice.advice.teachers.human.terminal import Terminal
 
+            if not _names_a_display():
+                # Otherwise SDL looks for one, and prints an error, when a task first renders.
+                os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
             return Terminal(task.band)
         missing = {"window": "no display", "terminal": "no terminal", "auto": "neither a display nor a terminal"}
         raise ValueError(

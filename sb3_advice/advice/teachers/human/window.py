@@ -109,7 +109,7 @@ class Window(Screen):
         self._text(view.status, STAGE.left, READINGS.bottom + 10, INK)
         pygame.display.flip()
         # A taskbar then shows that somebody is wanted.
-        pygame.display.set_caption(f"{CAPTION}: your move, {view.calls_left}" if view.is_open else CAPTION)
+        pygame.display.set_caption(f"{CAPTION}: {view.calls_left}. {view.status}" if view.is_open else CAPTION)
 
     def _draw_frame(self, surface: pygame.Surface, frame: Frame) -> None:
         if isinstance(frame, str):
@@ -129,7 +129,7 @@ class Window(Screen):
         ink, accent = (INK, ACCENT) if view.is_open else (FAINT, FAINT)
         if view.proposal:
             self._text("The student proposes", PANEL.left, PANEL.top, FAINT)
-            self._text(view.proposal, PANEL.left, PANEL.top + 22, accent, "large", PANEL.width)
+            self._text(view.proposal, PANEL.left, PANEL.top + 22, accent, "large" if view.proposed else "plain", PANEL.width)
         top, bottom = PANEL.top + 68, PANEL.bottom - 30 * len(view.commands)
         n_columns = -(-len(view.menu) // 11) or 1
         n_rows, width = -(-len(view.menu) // n_columns), PANEL.width // n_columns
