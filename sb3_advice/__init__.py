@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sb3_advice.advice.callback import AdviceCallback
     from sb3_advice.advice.rules import Rule, Situation
-    from sb3_advice.advice.teachers import load_teacher
+    from sb3_advice.advice.teachers import HumanTeacher, load_teacher
     from sb3_advice.calibration.callback import CalibrationCallback
     from sb3_advice.dqn import AdvisedDQN
     from sb3_advice.pets import PETS
@@ -22,6 +22,7 @@ __all__ = [
     "AdvisedQRDQN",
     "AdvisedSAC",
     "CalibrationCallback",
+    "HumanTeacher",
     "Rule",
     "Situation",
     "load_teacher",
@@ -34,6 +35,7 @@ _HOMES = {
     "AdvisedQRDQN": "qrdqn",
     "AdvisedSAC": "sac",
     "CalibrationCallback": "calibration.callback",
+    "HumanTeacher": "advice.teachers",
     "PETS": "pets",
     "Rule": "advice.rules",
     "Situation": "advice.rules",

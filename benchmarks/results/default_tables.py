@@ -1,4 +1,4 @@
-"""The tables of docs/reuse.md and docs/dqn.md: what the package's own defaults score."""
+"""The tables of docs/reuse.md, dqn.md and students.md: what the package's own defaults score."""
 
 import pandas as pd
 from thesis_tables import CARTPOLE, CONDITIONS, HEADS, HERE, NOT_RUN, RESULTS, RUNS, THESIS, Rows, ours, pick
@@ -109,4 +109,56 @@ def bad_teachers() -> Rows:
                 yield [env, *teacher, str(len(runs)), ours(runs["auc"]), *change, ours(runs["final_return"])]
 
 
-TABLES = {table.__name__: table for table in (heads, headline, controls, pacing, bad_teachers)}
+def unseen() -> Rows:
+    results = load_results(HERE / "unseen")
+    yield [
+        "Task",
+        "Teacher",
+        "Steps",
+        "Seeds",
+        "Over the run: no advice",
+        "Defaults",
+        "Gain [95%]",
+        "At the end: no advice",
+        "Defaults",
+    ]
+    for env, rows in results[results["checkpoint"] > 0].groupby("env"):
+        last = rows["checkpoint"].max()
+        alone, advised = (rows[rows["condition"] == name] for name in ("no advice", "defaults"))
+        means = [runs.groupby("seed")["return"].mean() for runs in (alone, advised)]
+        sizes = [number(advised["teacher_return"].mean()), f"{last:,}", str(len(means[1]))]
+        yield [env, *sizes, *map(ours, means), difference(*means[::-1]), ours(at(alone, last)), ours(at(advised, last))]
+
+
+def students() -> Rows:
+    results = load_results(HERE / "students")
+    yield [
+        "Student",
+        "Task",
+        "Good return",
+        "Parent's steps",
+        "Seeds that reach it",
+        "Advised",
+        "Seeds that reach it",
+        "Ratio",
+    ]
+    for name, env, good in (("QR-DQN", CARTPOLE, 475), ("SAC", "Pendulum-v1", -250)):
+        cells, steps = [], []
+        for condition in ("parent", "advised"):
+            rows = pick(results, env, condition, "students")
+            reached = rows[rows["return"] >= good].groupby("seed")["checkpoint"].min()
+            steps.append(reached.combine_first(rows.groupby("seed")["checkpoint"].max()))
+            cells += [ours(steps[-1]), f"{len(reached)} of {len(steps[-1])}"]
+        yield [name, env, str(good), *cells, f"{steps[1].mean() / steps[0].mean():.2f}"]
+
+
+def designs() -> Rows:
+    runs = pd.read_csv(HERE / "margin.csv")
+    yield ["Task", "Seeds", "Imitator", "Its Q-network", "Margin loss", "Both", "Its Q-network"]
+    for env, rows in runs.groupby("env", sort=False):
+        imitator, margin, both = (rows[rows["design"] == name] for name in ("imitator", "margin", "both"))
+        columns = imitator["return"], imitator["q_return"], margin["return"], both["return"], both["q_return"]
+        yield [env, str(len(both)), *map(ours, columns)]
+
+
+TABLES = {table.__name__: table for table in (heads, headline, controls, pacing, bad_teachers, unseen, students, designs)}

@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from sb3_advice.advice.checks import as_action
 from sb3_advice.advice.episodes import Episode
 from sb3_advice.advice.ledger import Ledger
+from sb3_advice.advice.reuse.actions import action_code
 from sb3_advice.advice.reuse.handover import HANDOVERS
 from sb3_advice.advice.rules import Rule, Situation, make_rule
 from sb3_advice.advice.teachers import EndAdvice, Question, Teacher, make_teacher
@@ -117,9 +118,6 @@ class AdviceCallback(BaseCallback):
     def _on_step(self) -> bool:
         return True
 
-    def _on_training_end(self) -> None:
-        self.dismiss_teacher()
-
     def dismiss_teacher(self) -> None:
         """Let the teacher go until the next ``learn``."""
         teacher, self._teacher = self._teacher, None
@@ -147,9 +145,6 @@ class AdviceCallback(BaseCallback):
             self._consult(teacher, actions, uncertainty, answers)
         except EndAdvice:
             self._end_advice()
-        except BaseException:
-            self.dismiss_teacher()
-            raise
         if ledger.left == 0:
             self.dismiss_teacher()
         for index, action in answers.items():
@@ -194,7 +189,8 @@ class AdviceCallback(BaseCallback):
                 continue
             action = as_action(answer, model.action_space)
             ledger.add(select(raw_observations, index), action)
-            ledger.agreed += bool((action == actions[index]).all())
+            code = action_code(model.action_space)
+            ledger.agreed += bool(code.agree(code.labels(action[None]), code.labels(actions[index][None])).item())
             answers[index] = action
             self.rule.on_advice(situation, index)
 

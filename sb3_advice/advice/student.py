@@ -224,7 +224,11 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         progress_bar: bool = False,
     ) -> SelfStudent:
         run_name = tb_log_name or type(self).__name__
-        return super().learn(total_timesteps, callback, log_interval, run_name, reset_num_timesteps, progress_bar)
+        try:
+            return super().learn(total_timesteps, callback, log_interval, run_name, reset_num_timesteps, progress_bar)
+        finally:
+            if self._advisor is not None:
+                self._advisor.dismiss_teacher()
 
     def _propose(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> Proposal:
         """What the learner would do by itself, exploration included."""

@@ -188,6 +188,8 @@ class AdviceExperimentManager(ExperimentManager):
             raise optuna.TrialPruned(str(error)) from error
 
     def hyperparameters_optimization(self) -> None:
+        if self._hyperparams.get("teacher") == "human":
+            raise ValueError("Every trial would ask the person anew. Train once, and tune on that run's `advice_file`.")
         if self.algo in ALGORITHMS:
             # The Zoo takes a ValueError in `learn` for a bad trial, so a missing advice file would prune them all.
             with closing(self.create_envs(self.n_envs, no_log=True)) as env:

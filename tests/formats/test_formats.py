@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from sb3_advice import AdvisedDQN
+from sb3_advice.experiments.sweep import load_results
 
 HERE = Path(__file__).parent
 FALLING = np.float32([[0, 0, -0.1, -1], [0, 0, 0.1, 1]])
@@ -22,3 +23,9 @@ def test_a_version_1_advice_file_starts_a_student():
     model = AdvisedDQN("MlpPolicy", "CartPole-v1", advice_file=HERE / "advice_1.npz", seed=0).learn(1)
     assert len(model.advice.kept) == 14
     assert model.predict(FALLING, deterministic=True)[0].tolist() == [0, 1]
+
+
+def test_a_version_1_sweep_loads():
+    table = load_results(HERE / "sweep_1")
+    assert table["checkpoint"].tolist() == list(range(0, 20_001, 2000)) and set(table["condition"]) == {"varnet"}
+    assert table["return"][:3].tolist() == [9.4, 189.0, 208.9]

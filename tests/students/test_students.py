@@ -80,6 +80,7 @@ def test_continuous_advice_is_stored_as_it_was_executed():
     model = small(AdvisedSAC, env, teacher=lambda _: [0.25, 10], budget=30, rule="early", action_noise=noise).learn(80)
     assert np.array_equal(env.executed[:30], [[0.25, 10]] * 30)
     assert np.allclose(model.policy.unscale_action(model.replay_buffer.actions[:80, 0]), env.executed, atol=1e-5)
+    assert 0 < model.advice.agreed < 30
     observation = env.observation_space.sample()
     action, _ = model.predict(observation, deterministic=True)
     assert action == pytest.approx([0.25, 10], abs=0.1)

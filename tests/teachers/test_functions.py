@@ -87,7 +87,7 @@ def test_a_script_predicts_for_one_observation():
         ("", "CartPole-v1", "Unknown teacher"),
         ("acrobot", "CartPole-v1", r"shape \(6,\)"),
         ("mountaincar", "MountainCarContinuous-v0", r"Discrete\(3\)"),
-        ("scripted", "Pendulum-v1", "no scripted teacher for Pendulum-v1"),
+        ("scripted", "FrozenLake-v1", "no scripted teacher for FrozenLake-v1"),
         (3, "CartPole-v1", "not 3"),
         (DQN, "CartPole-v1", "not <class"),
     ],

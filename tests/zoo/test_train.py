@@ -109,6 +109,11 @@ def test_optimize_refuses_bad_advice_settings_instead_of_pruning_every_trial(tra
 
 
 @pytest.mark.filterwarnings("ignore:.*non-interactive")
+def test_optimize_refuses_a_person(train, capsys):
+    assert train(f"{OPTIMIZE} -params teacher:human") == 2
+    assert "advice_file" in capsys.readouterr().err
+
+
 def test_plots_average_seeds_and_refuse_to_average_conditions(cli, train, capsys):
     for seed in (1, 2):
         train(f"--seed {seed} --eval-freq 100 --eval-episodes 2")

@@ -11,6 +11,7 @@ import matplotlib
 import pandas as pd
 
 from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.tables import write_table
 from sb3_advice.experiments.report.figures import FIGURES, STYLE
 from sb3_advice.experiments.report.section import Section
 from sb3_advice.experiments.report.statistics import cell_table, run_table
@@ -61,7 +62,7 @@ def write_report(folder: str | os.PathLike[str], out: str | os.PathLike[str] | N
     sections = split_sections(results, runs, cells)
     comparisons = pd.concat([section.comparisons for section in sections])
     for name, table in (("results", results), ("runs", runs), ("cells", cells), ("welch", comparisons)):
-        _write(out / f"{name}.csv", _defuse_formulas(table).to_csv(index=False).encode())
+        write_table(out / f"{name}.csv", table)
 
     planned: Counter[tuple[str, str]] = Counter()
     for sweep, manifest in Store(folder).manifests().items():
@@ -115,16 +116,6 @@ def _section_html(section: Section, out: Path, name_unit: bool) -> str:
 
 def _captioned(caption: str | None, content: str) -> str:
     return f"<figure><figcaption>{escape(caption or '')}</figcaption>{content}</figure>"
-
-
-def _defuse_formulas(table: pd.DataFrame) -> pd.DataFrame:
-    """A spreadsheet would run a name that begins with ``=``, ``+``, ``-`` or ``@``."""
-    table = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        risky = [text for text in table[name].unique() if isinstance(text, str) and text.startswith(tuple("=+-@\t\r"))]
-        if risky:
-            table[name] = table[name].replace({text: f"'{text}" for text in risky})
-    return table
 
 
 def _write(path: Path, content: bytes) -> None:
