@@ -27,21 +27,23 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     Read a UTF-8 CSV file, plain or gzipped, whose first row names the columns.
 
     :return: Its cells as text without surrounding spaces, less empty rows and unnamed empty columns.
-        The index counts rows as a spreadsheet does, from 2, but skips blank lines.
+        The index counts rows as a spreadsheet does, so from 2.
     """
-    # pandas finds the separator in the first line, so that must not be blank.
-    content = io.BytesIO(_unpacked(Path(path).expanduser()).lstrip(b"\r\n"))
+    content = _unpacked(Path(path).expanduser())
+    # pandas takes the number of columns from the first line, so that must not be blank.
+    body = content.lstrip(b"\r\n")
+    n_blank = len(content[: len(content) - len(body)].splitlines())
     try:
         cells = pd.read_csv(
-            content, sep=None, engine="python", encoding="utf-8-sig", header=None, dtype=object, keep_default_na=False,
-            skipinitialspace=True,
+            io.BytesIO(body), sep=_separator(body), engine="python", encoding="utf-8-sig", header=None, dtype=object,
+            keep_default_na=False, skipinitialspace=True, skip_blank_lines=False,
         )  # fmt: skip
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', plain or gzipped.") from error
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path} is empty, damaged, or not a table with its column names in row 1: {error}") from error
 
-    cells.index += 1
+    cells.index += 1 + n_blank
     absent = cells.isna()
     cells = cells.fillna("").apply(_clean)
     filled = cells.ne("")
@@ -51,8 +53,8 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
         raise ValueError(f"{path} has no rows of data below its column names.")
     if absent.any():
         raise ValueError(
-            f"Row {absent.idxmax()} of {path} has fewer cells than row 1, which must name two or more columns. "
-            "Put a name that holds a comma in quotes."
+            f"Row {absent.idxmax()} of {path} has fewer cells than row 1, which must name the columns. "
+            "Remove titles and notes, and put a name that holds the separator in quotes."
         )
     names = cells.iloc[0]
     if names.eq("").any():
@@ -62,6 +64,12 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
     if names.duplicated().any():
         raise ValueError(f"{path} has two columns named {names[names.duplicated()].iloc[0]!r}. Row 1 must name the columns.")
     return cells.iloc[1:].set_axis(list(names), axis=1)
+
+
+def _separator(content: bytes) -> str:
+    """The first line's most frequent one. ``csv.Sniffer`` takes any comma, such as that of ``day;weight, kg``."""
+    header = re.sub(r'"[^"]*"', "", io.BytesIO(content).readline().partition(b"\r")[0].decode("latin-1"))
+    return max((mark for mark in "\t;,|" if mark in header), key=header.count, default=" ")
 
 
 def _unpacked(file: Path) -> bytes:

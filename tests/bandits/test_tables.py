@@ -39,6 +39,12 @@ def test_ordinary_files_read_alike_and_text_stays_text(read, text):
     assert read(text).to_dict("list") == {"item name": ["thé", "NA"], "price": ["1.5", "2"], "code": ["007", "010"]}
 
 
+@pytest.mark.parametrize("separator", ";\t")
+def test_a_comma_in_a_name_is_not_the_separator(read, separator):
+    text = '"a, b, c";weight, kg\n1;2,5\n'.replace(";", separator)
+    assert read(text).to_dict("list") == {"a, b, c": ["1"], "weight, kg": ["2,5"]}
+
+
 def test_a_compressed_file(read):
     assert read(gzip.compress(CLEAN.encode()), "table.csv.gz").equals(read(CLEAN))
     with pytest.raises(ValueError, match="damaged"):
@@ -54,7 +60,8 @@ def test_a_compressed_file(read):
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("a,b\n1,2\n3\n", "Row 3.*fewer cells"),
         ("a,b\n1,2\n3,4,5\n", "line 3"),
-        ("weight, kg;b\n1;2\n", "comma in quotes"),
+        ("weight, kg,b\n1,2\n", "separator in quotes"),
+        ("\r\na,b\r\n\r\n1,2\r\n\r\n3\r\n", "Row 6.*fewer cells"),
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("Sales,,\n" + CLEAN, "Column 2.*no name"),
     ],
