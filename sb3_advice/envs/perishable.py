@@ -68,8 +68,10 @@ class PerishableInventoryEnv(gym.Env[np.ndarray, np.int64]):
     :param n_days: The length of an episode.
     :param max_cases: The largest order.
     :param case_size: Units in a case. By default, enough for the largest order to hold four days' mean demand.
+    :param render_mode: ``"human"`` prints a line for each day.
     """
 
+    metadata = {"render_modes": ["human"], "render_fps": 1}  # noqa: RUF012
     #: The usual daily demand, where it is generated.
     TYPICAL_DEMAND = 10.0
 
@@ -80,7 +82,9 @@ class PerishableInventoryEnv(gym.Env[np.ndarray, np.int64]):
         n_days: int = 90,
         max_cases: int = 20,
         case_size: float | None = None,
+        render_mode: str | None = None,
     ) -> None:
+        self.render_mode = render_mode
         self.shelf_life = check_count("shelf_life", shelf_life, 1)
         self.n_days = check_count("n_days", n_days, 1)
         max_cases = check_count("max_cases", max_cases, 1)
@@ -111,10 +115,16 @@ class PerishableInventoryEnv(gym.Env[np.ndarray, np.int64]):
             raise ValueError(f"The action is a whole number of cases in {self.action_space}, not {action!r}.")
         if self._day == self._end:
             raise gym.error.ResetNeeded("No episode is under way. Call `reset`.")
-        self.stock, outcome = trade(self.stock, np.asarray(float(action) * self.case_size), self._demand[self._day])
+        order = float(action) * self.case_size
+        self.stock, outcome = trade(self.stock, np.asarray(order), self._demand[self._day])
         self._day += 1
         info = {name: float(units) for name, units in outcome._asdict().items()}
+        if self.render_mode == "human":
+            print(", ".join(f"{name} {units:g}" for name, units in {"ordered": order, **info}.items()))
         return self._observe(), float(outcome.reward), False, self._day == self._end, info
+
+    def render(self) -> None:
+        """Nothing is left to show: ``step`` has printed the day."""
 
     def _observe(self) -> np.ndarray:
         units = np.concatenate([self.stock, self._demand[self._day - WEEK : self._day]])

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from rl_zoo3.utils import create_test_env
 from stable_baselines3.common.env_checker import check_env as check_sb3_env
 
 from sb3_advice.envs import PerishableInventoryEnv
@@ -43,6 +44,14 @@ def test_an_episode_worked_by_hand():
         env.step(0)
     with pytest.raises(ValueError, match="whole number of cases"):
         env.step(-1)
+
+
+def test_the_zoo_can_show_an_episode(capsys):
+    env = create_test_env("PerishableInventory-v0", hyperparams={"normalize": False}, env_kwargs={"demand": [3] * 99})
+    env.reset()
+    env.step([2])
+    env.render("human")
+    assert capsys.readouterr().out == "ordered 2, shipped 2, wasted 0, stockouts 1\n"
 
 
 @pytest.mark.parametrize(
