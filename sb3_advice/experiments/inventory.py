@@ -25,14 +25,14 @@ def total_interval(values: np.ndarray) -> tuple[float, float]:
 
 def tabulate(result: Backtest) -> pd.DataFrame:
     """:return: Each policy's totals as text, best first, and how far the calibrated planner is ahead of it."""
-    totals, rewards = result.totals().sort_values("reward", ascending=False, kind="stable"), result.by_item()["reward"]
-    number = ("{:,.0f}" if result.sales.counted.all() or totals["shipped"].max() >= 1000 else "{:,.2f}").format
+    totals = result.totals().sort_values("reward", ascending=False, kind="stable")
+    number = ("{:,.0f}" if result.sales.counted[-1].all() or totals["shipped"].max() >= 1000 else "{:,.2f}").format
     table = totals.map(number).rename(columns={"stockouts": "stock-outs"})
     # Fewer items than this say nothing of their spread.
     with_interval = len(result.sales.items) >= 5
     leads = {}
     for name in table.index.drop(CALIBRATED):
-        lead = (rewards[CALIBRATED] - rewards[name]).to_numpy()
+        lead = (result.outcomes[CALIBRATED].reward - result.outcomes[name].reward).sum(axis=0)
         leads[name] = number(lead.sum()) + (" [{}, {}]".format(*map(number, total_interval(lead))) if with_interval else "")
     table["calibrated planner's lead" + " [95% over items]" * with_interval] = pd.Series(leads)
     return table.fillna("").rename(index={TUNED: f"{TUNED} ({result.factor:g}x)"}).rename_axis(None)
@@ -76,10 +76,10 @@ def draw(result: Backtest) -> Figure:
 
 def save(result: Backtest, stock: np.ndarray | None, orders: Path, items: Path, plot: Path) -> None:
     """Write the next day's orders, each item's totals and the figure."""
-    sales, planned, totals = result.sales, result.next_orders(stock), result.by_item().reset_index(level="policy")
+    sales, planned, totals = result.sales, result.next_orders(stock), result.by_item().reset_index(level=0)
     planned.insert(0, "date", str(sales.date(len(sales)).date()))
     for path, table in ((orders, planned), (items, totals)):
-        names = sales.items.iloc[table.index].reset_index(drop=True)
+        names = table.index.to_frame(index=False)
         # The user's own columns may be called anything.
         names = names.rename(columns={name: f"item_{name}" for name in table.columns})
         write_table(path, pd.concat([names, table.reset_index(drop=True).apply(_tidy)], axis=1))

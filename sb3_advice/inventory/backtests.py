@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sb3_advice.common.checks import check_count, check_number
 from sb3_advice.envs.perishable import Outcome, trade
 from sb3_advice.inventory.errors import DemandErrors, recalibrate
 from sb3_advice.inventory.forecaster import DemandForecaster, Forecasts
 from sb3_advice.inventory.planner import Heuristic, Planner, Policy
-from sb3_advice.inventory.sales import Periods, Sales, split
+from sb3_advice.inventory.sales import Periods, Sales, check_shelf_life, split
 
-MAX_SHELF_LIFE = 14
 #: What the tuned heuristic chooses from.
 FACTORS = np.arange(10, 201) / 20
 CALIBRATED, UNCALIBRATED, HEURISTIC, TUNED = "calibrated planner", "uncalibrated planner", "1.5x heuristic", "tuned heuristic"
@@ -22,7 +20,7 @@ CALIBRATED, UNCALIBRATED, HEURISTIC, TUNED = "calibrated planner", "uncalibrated
 def place_order(policy: Policy, sales: Sales, day: int, stock: np.ndarray) -> np.ndarray:
     """:return: The units that bring ``stock`` to the policy's level: whole ones for counted items, none for inactive ones."""
     wanted = np.maximum(policy.level(day, stock) - stock.sum(axis=0), 0) * sales.active[day]
-    return np.where(sales.counted, wanted.round(), wanted)
+    return np.where(sales.counted[day], wanted.round(), wanted)
 
 
 def replay(policy: Policy, sales: Sales, period: range, stock: np.ndarray) -> Iterator[Outcome]:
@@ -58,21 +56,21 @@ class Backtest:
     seed: int
 
     def by_item(self) -> pd.DataFrame:
-        """:return: Totals over the test period, indexed by policy and the item's number."""
+        """:return: Totals over the test period, indexed by policy and the item's names."""
         totals = {name: Outcome(*(part.sum(axis=0) for part in outcome)) for name, outcome in self.outcomes.items()}
-        tables = {name: pd.DataFrame(total._asdict()).assign(reward=total.reward) for name, total in totals.items()}
-        return pd.concat(tables, names=["policy", None])
+        columns = {name: total._asdict() | {"reward": total.reward} for name, total in totals.items()}
+        return pd.concat({name: pd.DataFrame(columns[name], self.sales.names) for name in columns}, names=["policy"])
 
     def totals(self) -> pd.DataFrame:
         """:return: A row for each policy."""
-        return self.by_item().groupby("policy", sort=False).sum()
+        return self.by_item().groupby(level=0, sort=False).sum()
 
     def next_orders(self, stock: np.ndarray | None = None) -> pd.DataFrame:
         """
         Plan the day after the last. With no test left to protect, the test period serves for calibration too.
 
         :param stock: What is really on the shelves, as from ``read_stock``. By default, nothing.
-        :return: For each item its expected demand, stock and order, which is NaN if it has less than a week of history.
+        :return: By item name: the expected demand, the stock and the order, which is NaN with under a week of history.
         """
         sales, day = self.sales, len(self.sales)
         shape = self.forecasts.mean.shape[-1] - 1, len(sales.items)
@@ -83,7 +81,8 @@ class Backtest:
         order = place_order(Planner(self.forecasts, errors, seed=self.seed), sales, day, stock)
         blank = np.where(sales.known[day], 0, np.nan)
         expected = Heuristic(self.forecasts, 1).level(day, stock)
-        return pd.DataFrame({"expected_demand": expected + blank, "in_stock": stock.sum(axis=0), "order": order + blank})
+        columns = {"expected_demand": expected + blank, "in_stock": stock.sum(axis=0), "order": order + blank}
+        return pd.DataFrame(columns, sales.names)
 
 
 def backtest(
@@ -103,7 +102,7 @@ def backtest(
     :param test_days: Likewise.
     :param n_updates: The most gradient steps to train the forecaster for.
     """
-    shelf_life = check_count("shelf_life", check_number("shelf_life", shelf_life, 1, MAX_SHELF_LIFE))
+    shelf_life = check_shelf_life(shelf_life)
     periods = training, calibration, test = split(len(sales), calibration_days, test_days)
     forecaster = DemandForecaster(shelf_life, n_updates, seed=seed).fit(sales.head(len(training)), progress_bar)
     forecasts = forecaster.predict(sales, range(calibration.start, len(sales) + 1))

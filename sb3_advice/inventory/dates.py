@@ -47,7 +47,20 @@ def to_days(column: pd.Series, order: str | None = None) -> pd.Series:
                     f"The date order is ambiguous: row {row} of column {column.name!r} holds {column[row]!r}, which may be "
                     f"{one} or {other}. Pass --date-order {name} or --date-order {rival}."
                 )
+    _check_not_half_converted(column, distinct, valid[name])
     return texts.map({text: day.toordinal() for text, day in zip(distinct, valid[name], strict=True)})
+
+
+def _check_not_half_converted(column: pd.Series, texts: pd.Series, dates: list[date]) -> None:
+    """A spreadsheet set to the other order converts just the dates that it can swap, and leaves the rest as text."""
+    converted = texts.str.match(r"\d{4}").to_numpy()
+    swappable = [day.day <= 12 for day in dates]
+    if 0 < converted.sum() < len(texts) and (converted == swappable).all():
+        one, other = texts.index[converted][0], texts.index[~converted][0]
+        raise ValueError(
+            f"In column {column.name!r}, days up to the 12th are written like {column[one]!r} (row {one}) and later ones like "
+            f"{column[other]!r} (row {other}). A spreadsheet has probably swapped day and month. Export the dates again."
+        )
 
 
 def _parse(text: str, order: str) -> date | None:

@@ -35,7 +35,7 @@ class DemandErrors:
         if not len(days):
             return {}
         mean, std, volume = forecasts.at(days, items)
-        outcome, half = sales.units[days, items], sales.counted[items] / 2
+        outcome, half = sales.units[days, items], sales.counted[days, items] / 2
         # A count covers a range of probabilities, and zero all those below it too. Each gets one of them at random.
         low, high = np.empty((2, len(days)))
         for group, errors in enumerate(self.maps):
@@ -63,7 +63,7 @@ def recalibrate(sales: Sales, forecasts: Forecasts, period: range, seed: int = 0
         )
     mean, std, volume = forecasts.at(days, items)
     # Spread over their unit intervals, counts have a continuous distribution that rounds back to theirs.
-    jitter = np.random.default_rng(seed).uniform(-0.5, 0.5, mean.shape) * sales.counted[items, None]
+    jitter = np.random.default_rng(seed).uniform(-0.5, 0.5, mean.shape) * sales.counted[days, items, None]
     outcome = sales.outcomes(days, items, horizon) + jitter
     n_groups = min(max(len(days) // MIN_GROUP_POINTS, 1), MAX_GROUPS)
     groups = np.array_split(np.argsort(volume, kind="stable"), n_groups)

@@ -12,12 +12,14 @@ from sb3_advice.common.checks import check_name
 from sb3_advice.common.tables import find_column, read_table, to_local_numbers
 from sb3_advice.envs.perishable import WEEK
 from sb3_advice.inventory.dates import to_days
-from sb3_advice.inventory.sales import DORMANT_DAYS, Sales
+from sb3_advice.inventory.sales import DORMANT_DAYS, Sales, check_shelf_life
 
 #: A longer run of days without any row is more likely a mistyped date, or lost data, than a holiday.
 MAX_GAP = 28
 MAX_ITEM_DAYS = 10_000_000
 MAX_UNITS = 1e12
+#: What pasting brings along unseen. The joiners, which some scripts spell with, are not among them.
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def read_sales(
@@ -76,6 +78,7 @@ def read_stock(path: str | os.PathLike[str], sales: Sales, shelf_life: int = 5, 
 
     :return: The stock as ``trade`` takes it, ``(shelf_life - 1, n_items)``.
     """
+    shelf_life = check_shelf_life(shelf_life)
     table = read_table(path)
     try:
         days_left, units = (_units(table[find_column(table, name)], decimal) for name in ("days_left", "units"))
@@ -130,8 +133,10 @@ def _item_names(table: pd.DataFrame, columns: Sequence[str] | None, others: list
 
 
 def _single_spaced(names: pd.DataFrame) -> pd.DataFrame:
-    """A doubled or non-breaking space cannot be seen in a spreadsheet, and must not split an item in two."""
-    return names.map(lambda name: " ".join(name.split()))
+    """A doubled, non-breaking or zero-width space cannot be seen in a spreadsheet, and must not split an item in two."""
+    return names.apply(
+        lambda column: column.map({name: " ".join(name.translate(_INVISIBLE).split()) for name in column.unique()})
+    )
 
 
 def _number_items(names: pd.DataFrame) -> pd.Series:

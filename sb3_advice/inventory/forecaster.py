@@ -176,11 +176,12 @@ class DemandForecaster:
         with fused_threads(), th.no_grad():
             for start in range(0, len(cells), CHUNK):
                 rows, items = cells[start : start + CHUNK].T
-                features, baseline, scale = describe(sales, rows + period.start, items, self.horizon)
+                days = rows + period.start
+                features, baseline, scale = describe(sales, days, items, self.horizon)
                 means, stds = np.stack([self.network(th.from_numpy(features), masks) for masks in self._masks], axis=1)
                 mean[rows, items] = scale * (baseline + means.mean(axis=0))
                 variance = scale**2 * (means.var(axis=0) + (stds**2).mean(axis=0))
                 # A count stands for the unit interval around it, whose variance is 1/12.
-                std[rows, items] = np.sqrt(variance + sales.counted[items, None] / 12)
+                std[rows, items] = np.sqrt(variance + sales.counted[days, items, None] / 12)
                 volume[rows, items] = scale[:, 0]
         return Forecasts(period, mean, std, volume)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sb3_advice.common.checks import check_count
+from sb3_advice.common.checks import check_count, check_number
 from sb3_advice.envs.perishable import WEEK, generate_demand
 
 #: An item that has sold nothing for this many days is not ordered.
@@ -15,6 +15,7 @@ DORMANT_DAYS = 28
 MIN_TRAINING_DAYS = 56
 MIN_PERIOD_DAYS = 28
 DEFAULT_PERIOD_DAYS = 90
+MAX_SHELF_LIFE = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +48,18 @@ class Sales:
         return replace(self, units=self.units[:n_days])
 
     @cached_property
+    def names(self) -> pd.Index:
+        """The items' names, with a level for each column of ``items``."""
+        return self.items.set_index(list(self.items.columns)).index
+
+    @cached_property
     def first_day(self) -> np.ndarray:
         return np.isnan(self.units).sum(axis=0)
 
     @cached_property
     def counted(self) -> np.ndarray:
-        """Which items are sold by the piece. A stray fraction does not make one an item that is weighed."""
-        return (self.units % 1 > 0).sum(axis=0) <= 0.05 * (self.units > 0).sum(axis=0)
+        """Whether an item has sold by the piece before a day, stray fractions aside: ``(n_days + 1, n_items)``."""
+        return _days_so_far(self.units % 1 > 0) <= 0.05 * _days_so_far(self.units > 0)
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -63,7 +69,7 @@ class Sales:
     @cached_property
     def active(self) -> np.ndarray:
         """Whether an item is ``known`` and has sold lately before a day, so that it gets a forecast."""
-        days_sold = np.pad(self.units > 0, ((DORMANT_DAYS + 1, 0), (0, 0))).cumsum(axis=0, dtype=np.int32)
+        days_sold = np.pad(_days_so_far(self.units > 0), ((DORMANT_DAYS, 0), (0, 0)))
         return self.known & (days_sold[DORMANT_DAYS:] > days_sold[:-DORMANT_DAYS])
 
     def examples(self, period: range, horizon: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,6 +80,11 @@ class Sales:
     def outcomes(self, days: np.ndarray, items: np.ndarray, horizon: int) -> np.ndarray:
         """:return: The sales of each item from its day on, ``(n, horizon)``."""
         return self.units[days[:, None] + np.arange(horizon), items[:, None]]
+
+
+def _days_so_far(holds: np.ndarray) -> np.ndarray:
+    """:return: On how many days before each, and before the day after the last, something holds."""
+    return np.pad(holds, ((1, 0), (0, 0))).cumsum(axis=0, dtype=np.int32)
 
 
 class Periods(NamedTuple):
@@ -96,6 +107,10 @@ def split(n_days: int, calibration_days: int | None = None, test_days: int | Non
             f"which is {MIN_TRAINING_DAYS} to train on, {n_calibration} to calibrate on and {n_test} to test on."
         )
     return Periods(range(n_training), range(n_training, n_days - n_test), range(n_days - n_test, n_days))
+
+
+def check_shelf_life(shelf_life: int) -> int:
+    return check_count("shelf_life", check_number("shelf_life", shelf_life, 1, MAX_SHELF_LIFE))
 
 
 def generate_sales(n_items: int = 30, n_days: int = 540, seed: int = 0) -> Sales:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from sb3_advice import inventory
 from sb3_advice.cli.main import main
 from sb3_advice.inventory import generate_sales
 
@@ -26,9 +27,9 @@ def test_a_european_shop_that_closes_on_sundays(capsys):
         for item, name in enumerate(NAMES)
         if day % 7 != 6
     ]
-    Path("sales.csv").write_text("\n".join(["Tag;Laden;Artikel;Menge", *rows]), "utf-8-sig")
-    Path("stock.csv").write_text("Laden;Artikel;days_left;units\n1;007;4;9999\n")
-    flags = ["--date", "tag", "--item", "laden", "artikel", "--sales", "menge", "--stock", "stock.csv", "--updates", "10"]
+    Path("sales.csv").write_text("\n".join(["Tag;policy;Artikel;Menge", *rows]), "utf-8-sig")
+    Path("stock.csv").write_text("policy;Artikel;days_left;units\n1;007;4;9999\n")
+    flags = ["--date", "tag", "--item", "policy", "artikel", "--sales", "menge", "--stock", "stock.csv", "--updates", "10"]
     assert main(["inventory", "sales.csv", *flags]) == 0
     out, err = capsys.readouterr()
     assert "no item at all: 18" in err
@@ -37,6 +38,7 @@ def test_a_european_shop_that_closes_on_sundays(capsys):
     orders, totals = rows_of("inventory/orders.csv"), rows_of("inventory/backtest.csv")
     written = ["007", "'=1+1", "'@home", "NA", "thé; $vert$"]
     assert [row["Artikel"] for row in orders] == written and [row["Artikel"] for row in totals] == written * 4
+    assert (totals[0]["item_policy"], totals[0]["policy"]) == ("1", "calibrated planner")
     assert (orders[0]["date"], orders[0]["in_stock"], orders[0]["order"]) == ("2024-05-12", "9999", "0")
     demand = sum(sales.units[day, 0] for day in range(99, 132) if day % 7 != 6)
     assert [float(row["shipped"]) + float(row["stockouts"]) for row in totals[::5]] == [demand] * 4
@@ -55,7 +57,15 @@ def test_one_item_and_no_file_is_replaced_unasked(capsys):
     assert int(row["order"]) > float(row["expected_demand"]) > 50
 
 
-def test_generated_demand(capsys):
-    Path("inventory").mkdir()
+def test_generated_demand_beside_a_run_that_ends_first(capsys, monkeypatch):
+    backtest = inventory.backtest
+
+    def overtaken(*args, **kwargs):
+        Path("inventory").mkdir()
+        Path("inventory/orders.csv").write_text("theirs")
+        return backtest(*args, **kwargs)
+
+    monkeypatch.setattr(inventory, "backtest", overtaken)
     assert main(["inventory", "--updates", "5", "--test-days", "7", "--calibration-days", "28", "--shelf-life", "2"]) == 0
     assert "generated" in capsys.readouterr().out and len(rows_of("inventory_2/orders.csv")) == 30
+    assert Path("inventory/orders.csv").read_text() == "theirs"

@@ -89,9 +89,11 @@ def test_nothing_is_known_before_its_day():
     first = backtest(sales, n_updates=10)
     assert first.periods == (range(60), range(60, 90), range(90, 120))
     for day in (60, 90, 100):
-        changed = backtest(replace(sales, units=sales.units + 50 * (np.arange(120) >= day)[:, None]), n_updates=10)
+        # The halves also turn counted items into weighed ones.
+        changed = backtest(replace(sales, units=sales.units + 50.5 * (np.arange(120) >= day)[:, None]), n_updates=10)
         seen = day - 60 + 1
         np.testing.assert_array_equal(changed.forecasts.mean[:seen], first.forecasts.mean[:seen])
+        np.testing.assert_array_equal(changed.forecasts.std[:seen], first.forecasts.std[:seen])
         assert (changed.forecasts.mean[seen] != first.forecasts.mean[seen]).all()
         if day >= 90:
             assert changed.factor == first.factor
@@ -102,7 +104,7 @@ def test_nothing_is_known_before_its_day():
 def test_calibration_reads_no_outcome_of_the_test_period():
     sales = generate_sales(2, 120)
     forecasts = steady(sales, [200, 5], 3.0, 5)
-    changed = replace(sales, units=sales.units + 50 * (np.arange(120) >= 90)[:, None])
+    changed = replace(sales, units=sales.units + 50.5 * (np.arange(120) >= 90)[:, None])
     np.testing.assert_array_equal(*(recalibrate(data, forecasts, range(60, 90)).maps[0].knots for data in (sales, changed)))
 
 
@@ -134,6 +136,8 @@ def test_the_manual_and_the_ranking(tmp_path, monkeypatch):
         r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/inventory.md").read_text("utf-8"), re.S
     ):
         exec(example, names)
+    assert names["result"].next_orders().index[9] == "item 10"
+    assert names["result"].by_item().index[9] == (CALIBRATED, "item 10")
     rewards = names["result"].totals()["reward"]
     assert rewards[CALIBRATED] > max(rewards[UNCALIBRATED], rewards[TUNED])
     assert rewards[TUNED] > rewards[HEURISTIC]

@@ -47,6 +47,8 @@ def test_files_as_people_save_them(write, style, number, marks):
         ("date,sales\n01/02/2024,1\n02/02/2024,1\n", "ambiguous: row 2.*2024-02-01 or 2024-01-02.*--date-order"),
         ("date,sales\n13/01/2024,1\n14/01/2024,1\n01/15/2024,1\n", "Row 4.*'01/15/2024'.*order"),
         ("date,sales\n2024-01-01,1\nTotal,1\n", "Row 3.*'Total'"),
+        ("date,sales\n2024-11-01,1\n2024-12-01,1\n13/01/2024,1\n", "row 2.*row 4.*swapped day and month"),
+        ("date,sales\n\n2024-01-01,1\n\nTotal,1\n", "Row 5.*'Total'"),
         ("date,sales\n2023-02-29,1\n", "not a date"),
         ("date,sales\n45300,1\n", "not a date"),
         ("day,sales\n2024-01-01,1\n", "Unknown column 'date'.*--date"),
@@ -118,10 +120,16 @@ def test_stock(write):
     ):
         with pytest.raises(ValueError, match=f"Row 2.*{cause}"):
             read_stock(write(header + row, "stock.csv"), sales, shelf_life=3)
+    with pytest.raises(ValueError, match="`shelf_life` must be from 1 to 14"):
+        read_stock(write(header + "a;1;1", "stock.csv"), sales, shelf_life=0)
+
+
+def test_two_exports_with_their_own_date_styles(write):
+    assert len(read_sales(write("date,sales\n2024-01-12,1\n2024-01-13,1\n14/01/2024,1\n"))) == 3
 
 
 def test_invisible_spaces_join_items_and_letter_case_is_noted(write):
     with pytest.warns(UserWarning) as notes:
-        sales = read_sales(write(january((1, "rye loaf", 1), (2, "rye\u00a0 loaf", 2), (2, "Rye loaf", 3))))
+        sales = read_sales(write(january((1, "rye loaf", 1), (2, "rye\u00a0 loaf", 2), (2, "\u200bRye loaf", 3))))
     assert sales.items["item"].tolist() == ["Rye loaf", "rye loaf"]
     assert any("letter case" in str(note.message) for note in notes)

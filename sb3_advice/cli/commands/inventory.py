@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     from sb3_advice.experiments.inventory import describe, save
     from sb3_advice.inventory import backtest, generate_sales, read_sales, read_stock
 
-    orders, items, plot = _targets(args)
+    _targets(args)
     if args.file is None:
         print("No sales file was given, so the demand is generated.")
         sales = generate_sales(seed=args.seed)
@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
         sales, args.shelf_life, args.calibration_days, args.test_days, args.updates, args.seed, progress_bar=True
     )
     print(describe(result))
+    # Another run may have taken the folder during the training.
+    orders, items, plot = _targets(args)
     save(result, stock, orders, items, plot)
     shelves = "empty shelves (see --stock)" if stock is None else f"the stock in {args.stock}"
     print(f"\nSaved {items} and {plot}.\nThe orders for {sales.date(len(sales)).date()}, given {shelves}, are in {orders}.")
