@@ -11,7 +11,7 @@ from sb3_advice.advice.checks import as_action
 from sb3_advice.advice.episodes import Episode
 from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.reuse.actions import action_code
-from sb3_advice.advice.reuse.handover import HANDOVERS
+from sb3_advice.advice.reuse.handover import check_reuse
 from sb3_advice.advice.rules import Rule, Situation, make_rule
 from sb3_advice.advice.teachers import EndAdvice, Question, Teacher, make_teacher
 from sb3_advice.common.checks import check_count
@@ -51,8 +51,7 @@ class AdviceCallback(BaseCallback):
         super().__init__()
         if teacher is None and advice_file is None:
             raise ValueError("Give a `teacher`, an `advice_file`, or both.")
-        if reuse not in (False, *HANDOVERS):
-            raise ValueError(f"`reuse` must be True, False or 'air', not {reuse!r}.")
+        check_reuse(reuse)
         if advice_file is not None and not reuse:
             raise ValueError("Saved advice can only be reused: an `advice_file` does nothing with `reuse=False`.")
         self.teacher = teacher
@@ -81,7 +80,9 @@ class AdviceCallback(BaseCallback):
         """:return: The teacher, ready for ``model``'s environment, once it is clear that they and the rule fit."""
         name = type(self.rule).__name__
         if self.rule.needs_uncertainty and not model.has_uncertainty:
-            raise ValueError(f"The rule {name} goes by the student's uncertainty, but the student has `uncertainty=None`.")
+            raise ValueError(
+                f"The rule {name} goes by the student's uncertainty, but it has `uncertainty=None`, or one critic."
+            )
         if self.rule.needs_imitator and not self.reuse:
             raise ValueError(f"The rule {name} goes by the imitator, which `reuse=False` does not train.")
         # A student that has spent its budget needs its teacher's files no more.
@@ -143,13 +144,14 @@ class AdviceCallback(BaseCallback):
         answers: dict[int, np.ndarray] = {}
         try:
             self._consult(teacher, actions, uncertainty, answers)
-        except EndAdvice:
+        except EndAdvice as end:
+            self.logger.info(f"Advice has ended with {ledger.left} calls unspent. {end}".strip())
             self._end_advice()
         if ledger.left == 0:
             self.dismiss_teacher()
-        for index, action in answers.items():
+        if answers:
             actions = actions.copy()
-            actions[index] = action
+            actions[list(answers)] = list(answers.values())
         return actions
 
     def _consult(

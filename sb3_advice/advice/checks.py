@@ -23,7 +23,16 @@ def check_env(env: VecEnv) -> None:
     if normalizer is not None and get_obs_shape(normalizer.observation_space) != get_obs_shape(env.observation_space):
         raise ValueError(
             "Frames are stacked or transposed outside VecNormalize, so the replay buffer cannot hold them. "
-            "Stack first: VecNormalize(VecFrameStack(env, n_stack))."
+            "Stack first: VecNormalize(VecFrameStack(env, n_stack)). For images, put VecTransposeImage inside it too."
+        )
+
+
+def check_action_ranges(space: spaces.Space) -> None:
+    """SB3 divides by each action's range, and would send the environment NaN."""
+    if isinstance(space, spaces.Box) and np.any(space.low == space.high):
+        raise ValueError(
+            f"A part of {space} has equal bounds, so it cannot be scaled to [-1, 1]. "
+            "Leave it out of the space with gymnasium.wrappers.TransformAction."
         )
 
 
@@ -32,17 +41,21 @@ def check_finite(what: str, values: Any, step: int) -> None:
         raise FloatingPointError(f"The environment gave a non-finite {what} at step {step}, which was not stored: {values}")
 
 
+def snap_to_bounds(actions: np.ndarray, space: spaces.Space) -> np.ndarray:
+    """Scaling an action, or casting it, can overshoot a bound by a rounding error. Undo that, and no more."""
+    if isinstance(space, spaces.Box) and np.allclose(actions, legal := actions.clip(space.low, space.high)):
+        return np.asarray(legal)
+    return actions
+
+
 def as_action(answer: Any, space: spaces.Space) -> np.ndarray:
     """:return: A teacher's ``answer`` in the shape and type of ``space``, if it is a legal action."""
     assert space.shape is not None
     is_pair = isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None
     given = np.asarray(None if is_pair else answer.numpy(force=True) if isinstance(answer, th.Tensor) else answer)
     if given.dtype.kind in "biuf" and given.size == np.prod(space.shape) and all_finite(given):
-        action = given.reshape(space.shape).astype(space.dtype)
-        if isinstance(space, spaces.Box) and np.allclose(action, legal := action.clip(space.low, space.high)):
-            # Scaling an action up to its bounds can overshoot them by a rounding error.
-            return legal
-        if isinstance(space, spaces.Discrete) and space.contains(action) and action == given:
+        action = snap_to_bounds(given.reshape(space.shape).astype(space.dtype), space)
+        if space.contains(action) and (isinstance(space, spaces.Box) or action == given):
             return action
     hint = " It looks like the pair that `predict` returns: give the model itself as the teacher." if is_pair else ""
     raise ValueError(f"The teacher answered {answer!r}, which is not an action in {space}. The call was not charged.{hint}")

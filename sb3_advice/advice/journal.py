@@ -17,7 +17,7 @@ class Journal:
     def __init__(self, wanted: str | Path) -> None:
         self.wanted = wanted
         self.path: Path | None = None
-        self._first_choice = advice_path(wanted).expanduser().absolute()
+        self._first_choice = advice_path(wanted).absolute()
         try:
             self._first_choice.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self._first_choice.parent).close()

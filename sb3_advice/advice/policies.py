@@ -76,7 +76,8 @@ class StudentPolicyMixin(BasePolicy):
     def as_batch(self, observation: Observations) -> tuple[Observations, bool]:
         """:return: ``obs_to_tensor``'s result in NumPy: a batch in the policy's layout, and whether one was given."""
         space = self.observation_space
-        if type(observation) is np.ndarray and type(space) is spaces.Box:
+        # torch refuses a reversed view, which SB3 copies.
+        if type(observation) is np.ndarray and type(space) is spaces.Box and min(observation.strides, default=0) >= 0:
             if observation.shape == space.shape:
                 return observation[None], False
             if observation.shape[1:] == space.shape:

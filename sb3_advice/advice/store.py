@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sb3_advice.advice.checks import snap_to_bounds
 from sb3_advice.common.checkpoints import with_default_suffix
 from sb3_advice.common.observations import all_finite
 from sb3_advice.common.saving import atomic_write
@@ -16,9 +17,14 @@ from sb3_advice.common.type_aliases import Observations
 FORMAT_VERSION = 1
 
 
+def _full_name(path: str | Path) -> Path:
+    # No shell expands the ~ in a YAML file, or in `-params advice_file:~/advice`.
+    return with_default_suffix(path, ".npz").expanduser()
+
+
 def advice_path(path: str | Path) -> Path:
     """:return: The name under which advice is saved to ``path``."""
-    path = with_default_suffix(path, ".npz")
+    path = _full_name(path)
     if path.suffix.lower() != ".npz":
         raise ValueError(f"Advice is saved as .npz, not as {path.suffix}.")
     return path
@@ -90,17 +96,18 @@ class AdviceStore:
 
     def load(self, path: str | Path) -> None:
         """Add those answers in a file that are not here yet. Nothing is added from a file that does not fit."""
-        arrays = _read(with_default_suffix(path, ".npz"))
-        self._check(arrays, path)
+        arrays = self._fitted(_read(_full_name(path)), path)
         known = {b"".join(value.tobytes() for value in row) for row in zip(*self._filled().values(), strict=True)}
-        for row in zip(*(arrays[name].astype(space.dtype) for name, space in self._spaces.items()), strict=True):
+        for row in zip(*arrays.values(), strict=True):
             if b"".join(value.tobytes() for value in row) not in known:
                 self._append(dict(zip(self._spaces, row, strict=True)))
                 self.n_loaded += 1
 
-    def _check(self, arrays: dict[str, np.ndarray], path: str | Path) -> None:
+    def _fitted(self, arrays: dict[str, np.ndarray], path: str | Path) -> dict[str, np.ndarray]:
+        """:return: A file's arrays in the order and the types of the spaces, if they fit those."""
         if arrays.keys() != self._spaces.keys():
             raise ValueError(f"{path} holds {sorted(arrays)}, but this student needs {sorted(self._spaces)}.")
+        fitted = {}
         for name, space in self._spaces.items():
             array, shape = arrays[name], (*arrays["actions"].shape[:1], *space.shape)
             if array.shape != shape or array.ndim == 0:
@@ -108,12 +115,14 @@ class AdviceStore:
             if array.dtype.kind not in "biuf" or not all_finite(array):
                 raise ValueError(f"The {name} in {path} are not all finite numbers.")
             cast = array.astype(space.dtype)
-            fits = space.dtype.kind == "f" or np.array_equal(array, cast)
+            fitted[name] = cast = snap_to_bounds(cast, space) if name == "actions" else cast
+            fits = all_finite(cast) if space.dtype.kind == "f" else np.array_equal(array, cast)
             # Environments often step outside the bounds that their Box of observations states.
             if name == "actions" or not isinstance(space, spaces.Box):
                 fits = fits and all(map(space.contains, np.unique(cast, axis=0)))
             if not fits:
                 raise ValueError(f"Some {name} in {path} lie outside this student's {space}.")
+        return fitted
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
@@ -121,7 +130,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
         version = int(arrays.pop("format_version"))
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, KeyError) as error:
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or is not an advice file: {error!r}") from error
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format {version}, newer than this sb3_advice reads ({FORMAT_VERSION}). Upgrade it.")

@@ -3,7 +3,7 @@
 import inspect
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,18 +12,18 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.noise import ActionNoise, VectorizedActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_advice.advice.callback import AdviceCallback
-from sb3_advice.advice.checks import check_env, check_finite
+from sb3_advice.advice.checks import check_action_ranges, check_env, check_finite
 from sb3_advice.advice.episodes import Episode, EpisodeTracker, end_episodes
 from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.policies import StudentPolicyMixin
-from sb3_advice.advice.reuse.handover import HANDOVERS
+from sb3_advice.advice.reuse.handover import HANDOVERS, check_reuse
 from sb3_advice.advice.reuse.reuser import Reuser
 from sb3_advice.advice.rules import RULES, Rule
 from sb3_advice.advice.teachers import record_normalization
@@ -67,7 +67,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self.budget = check_count("budget", budget)
         if isinstance(rule, str):
             check_name("rule", rule, RULES)
-        self.rule = rule
+        self.rule: str | Rule | None = rule
         self.threshold = threshold
         self.rule_kwargs = rule_kwargs
         self.reuse = reuse
@@ -87,7 +87,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         """:return: For one of the parent algorithm's own policy classes, the name of its counterpart."""
         for algorithm in type(self).__mro__:
             for name, stock_class in vars(algorithm).get("policy_aliases", {}).items():
-                if policy is stock_class and not issubclass(stock_class, StudentPolicyMixin):
+                if not issubclass(stock_class, StudentPolicyMixin) and policy is stock_class:
                     return name
         return policy
 
@@ -99,6 +99,8 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             )
         if self.env is not None:
             check_env(self.env)
+        check_action_ranges(self.action_space)
+        check_reuse(self.reuse)
         # SB3 writes its choice of buffer into these, where it would outlive a `load` with another `n_steps`.
         given = self.replay_buffer_class, {**self.replay_buffer_kwargs}
         super()._setup_model()
@@ -119,12 +121,18 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
     def _own_callback(self) -> AdviceCallback | None:
         if self.teacher is None and self.advice_file is None:
             return None
+        if self.rule is None:
+            raise ValueError(
+                "This model's rule was an object, which is not saved. Give `load` a `rule` as well as the teacher."
+            )
         return AdviceCallback(**{name: getattr(self, name) for name in inspect.signature(AdviceCallback).parameters})
 
     def _check_advice_settings(self) -> None:
         """Fail in the constructor: the Zoo's tuner takes an error inside ``learn`` for a bad trial, and goes on."""
         if callback := self._own_callback():
             callback.open_teacher(self)
+        if self.teacher is not None:
+            self.advice.budget = self.budget
         if self.advice_file is not None:
             self.advice.kept.load(self.advice_file)
 
@@ -164,15 +172,24 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             raise ValueError("A student takes one AdviceCallback at a time.")
         for name, value in callback.settings.items():
             own = getattr(self, name)
-            if not self._was_advised and own not in (value, inspect.signature(AdviceCallback).parameters[name].default):
+            if (
+                not self._was_advised
+                and own is not None
+                and own not in (value, inspect.signature(AdviceCallback).parameters[name].default)
+            ):
                 raise ValueError(f"The model has {name}={own!r}, but its AdviceCallback has {name}={value!r}. Give it there.")
         # The model keeps them, so that a checkpoint which is given just its teacher again goes on as it began.
         self.__dict__.update(callback.settings)
         self._advisor, self._was_advised = callback, True
-        if not callback.reuse:
+
+    def _start_reuse(self, new_episodes: bool) -> None:
+        if not self.reuse:
             self.reuser, self.policy.following = None, False
-        elif self.reuser is None or type(self.reuser.handover) is not HANDOVERS[callback.reuse]:
-            self.reuser = Reuser(HANDOVERS[callback.reuse]())
+        # An imitator that came with `set_parameters` must be handed over from like any other.
+        elif self._advisor is not None or self.reuser is not None or self.policy.following:
+            if self.reuser is None or type(self.reuser.handover) is not HANDOVERS[self.reuse]:
+                self.reuser = Reuser(HANDOVERS[self.reuse]())
+            self.reuser.start(self, new_episodes)
 
     def _setup_learn(
         self,
@@ -184,6 +201,14 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
     ) -> tuple[int, BaseCallback]:
         assert self.env is not None, "You must set the environment before calling learn()"
         check_env(self.env)
+        if self.replay_buffer is not None and self.replay_buffer.n_envs != self.n_envs:
+            raise ValueError(
+                f"The replay buffer is for {self.replay_buffer.n_envs} environments, and the model has {self.n_envs}. "
+                "Resume with as many, or without that buffer."
+            )
+        if isinstance(self.action_noise, VectorizedActionNoise) and self.action_noise.n_envs != self.n_envs:
+            # SB3 saves a copy for each environment, and makes new ones only from a single noise.
+            self.action_noise = self.action_noise.base_noise
         resets_env = reset_num_timesteps or self._last_obs is None
         self._advisor = None
         total_timesteps, callback = super()._setup_learn(
@@ -207,11 +232,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
                 # The buffer keeps copies of its own, which a loaded one has from another run.
                 buffer.gamma, buffer.n_steps = self.gamma, self.n_steps
             end_episodes(buffer, self.episodes.starts)
-        if self.reuser is None and self.policy.following:
-            # The imitator came with `set_parameters`, and must be handed over from like any other.
-            self.reuser = Reuser(HANDOVERS[True]())
-        if self.reuser is not None:
-            self.reuser.start(self, resets_env)
+        self._start_reuse(resets_env)
         return total_timesteps, callback
 
     def learn(
@@ -282,6 +303,9 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             for name, part in self.policy.uncertainty_parts(observations).items():
                 self.logger.record_mean(f"uncertainty/{name}", float(part.mean()))
             uncertainty = self.policy.uncertainty(observations)
+            if np.isnan(uncertainty).any():
+                # QR-DQN does not look at its loss, and would go on to the end with action 0.
+                raise FloatingPointError(f"The student's network has diverged: it gives NaN at step {self.num_timesteps}.")
             self.logger.record_mean("uncertainty/mean", float(uncertainty.mean()))
             self.logger.record("uncertainty/histogram", th.from_numpy(uncertainty), exclude=("stdout", "log", "json", "csv"))
         if self.reuser is not None:
@@ -302,6 +326,16 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             self._episode_num += self._n_just_ended
         return rollout
 
+    def save(self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+        rule, include = self.rule, list(include or ())
+        if isinstance(rule, Rule) and "rule" not in include:
+            # Merely left out, it would load as the default rule.
+            self.rule = None
+        try:
+            super().save(path, exclude, include)
+        finally:
+            self.rule = rule
+
     def save_replay_buffer(self, path: PathOrFile) -> None:
         with open_to_save(path, ".pkl") as file:
             super().save_replay_buffer(file)
@@ -309,9 +343,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
     def _excluded_save_params(self) -> list[str]:
         excluded = [*super()._excluded_save_params(), "_advisor", "advice_rng"]
         # Names and paths are saved. Users' objects are not: a teacher may drag a whole replay buffer along.
-        if not isinstance(self.rule, str):
-            excluded += ["teacher", "rule"]
-        elif not isinstance(self.teacher, str):
+        if not isinstance(self.teacher, str) or not isinstance(self.rule, str):
             excluded.append("teacher")
         # The file's answers are in the ledger.
         return [*excluded, "advice_file"] if self.advice.kept.n_loaded else excluded

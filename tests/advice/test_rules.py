@@ -1,3 +1,4 @@
+import pickle
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,15 @@ from tests.helpers import Recorder, small_student
 
 def ask(rule, **situation):
     return rule.ask(SimpleNamespace(**{name: np.array(value) for name, value in situation.items()})).tolist()
+
+
+def reopened(rule, env):
+    """The rule after two checkpoints with no `learn` between them. They hold none of the networks' classes."""
+    stored = pickle.dumps(pickle.loads(pickle.dumps(rule)))
+    assert not any(name in stored for name in (b"torch", b"sb3_advice.common", b"imitator"))
+    rule = pickle.loads(stored)
+    rule.start(env.observation_space, env.action_space)
+    return rule
 
 
 def test_ranks_agree_with_counting():
@@ -65,6 +75,7 @@ def test_predictive_goes_by_the_last_episode_and_not_the_proposal():
     situation = {"observations": [[0.0], [1.0]], "teacher_q_values": [[2, 0, 0], [2, 0, 0]]}
     assert ask(rule, proposals=[0, 1], **situation) == [True, True]
     rule.on_episode_end(0, 2)
+    rule = reopened(rule, env)
     assert ask(rule, proposals=[1, 0], **situation) == [False, True]
 
 
@@ -76,7 +87,7 @@ def test_novelty_asks_less_where_it_was_advised():
     assert rule.ask(situation)[:200].mean() > 0.3
     for _ in range(100):
         rule.on_advice(situation, 0)
-    asked = rule.ask(situation)
+    asked = reopened(rule, env).ask(situation)
     assert asked[:200].mean() < 0.05 and asked[200:].mean() > 0.2
 
 

@@ -43,7 +43,8 @@ def test_with_nobody_to_ask_the_constructor_refuses_but_a_checkpoint_loads(termi
     assert model.predict(np.zeros(4))[0] in (0, 1)
     with pytest.raises(ValueError, match="neither a display nor a terminal"):
         model.learn(1)
-    assert AdvisedDQN.load("model", gym.make("CartPole-v1"), teacher=None).learn(4).num_timesteps == 4
+    with pytest.warns(UserWarning, match="200 teacher calls are left"):
+        assert AdvisedDQN.load("model", gym.make("CartPole-v1"), teacher=None).learn(4).num_timesteps == 4
 
 
 def test_a_sweep_refuses_a_person(terminal, capsys):

@@ -65,6 +65,14 @@ def test_a_run_killed_after_20_answers_still_has_20_and_another_starts_from_them
     assert heir.advice.kept.actions.tolist() == given and heir.advice.spent == 0 and heir.policy.following
 
 
+def test_a_terminal_that_was_opened_for_reading_only_is_asked_in(terminal, monkeypatch):
+    with open(os.open(os.ttyname(terminal.slave), os.O_RDONLY | os.O_NOCTTY), encoding="utf-8") as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        model = student(Recorder(), budget=1)
+        teach(model, terminal, ["2"], 2)
+    assert model.advice.kept.actions.tolist() == [2]
+
+
 def test_each_key_does_what_it_says(terminal):
     env = Recorder()
     model = student(env)

@@ -127,3 +127,8 @@ class AirHandover(Handover):
 
 #: By the value of ``reuse``.
 HANDOVERS: dict[bool | str, type[Handover]] = {True: ReturnHandover, "air": AirHandover}
+
+
+def check_reuse(reuse: object) -> None:
+    if reuse not in (False, *HANDOVERS):
+        raise ValueError(f"`reuse` must be True, False or 'air', not {reuse!r}.")

@@ -24,6 +24,7 @@ class Imitator(nn.Module):
     :param seed: Decides its first weights.
     """
 
+    #: Checkpoints do not record these two, nor ``MAX_IMAGE_SIDE``: a change needs a new format version.
     N_MEMBERS = 3
     NET_ARCH = (64, 64)
     BATCH_SIZE = 32
@@ -101,22 +102,24 @@ class Imitator(nn.Module):
         offsets = self._features(observations)[:, None] - self._landmarks
         return np.sqrt(np.einsum("olf,olf->ol", offsets, offsets).min(axis=1))
 
-    def rescale(self, observations: Observations, n_examples: int) -> np.ndarray:
+    def survey(self, observations: Observations, n_examples: int, rescale: bool = True) -> np.ndarray:
         """
-        Take the scale of the inputs from the examples. That undoes any change in ``VecNormalize``'s statistics.
+        Pick the landmarks from the examples.
 
-        :return: The rows that it was taken from.
+        :param rescale: Take the scale of the inputs from them. That undoes any change in ``VecNormalize``'s statistics.
+        :return: Their rows.
         """
         rows = np.linspace(0, n_examples - 1, min(n_examples, self.MAX_LANDMARKS)).round().astype(np.intp)
         encoded = encode(select(observations, rows), self.observation_space)
-        for buffer, value in zip((self.mean, self.gain), standardizer(encoded, self.observation_space), strict=True):
-            buffer.copy_(th.from_numpy(value))
+        if rescale:
+            for buffer, value in zip((self.mean, self.gain), standardizer(encoded, self.observation_space), strict=True):
+                buffer.copy_(th.from_numpy(value))
         self._landmarks = self._standardize(encoded)
         return rows
 
     def fit(self, observations: Observations, actions: np.ndarray, n_updates: int, rng: np.random.Generator) -> None:
         """Go on training, on all examples so far. Each member draws its own batches."""
-        landmark_rows = self.rescale(observations, len(actions))
+        landmark_rows = self.survey(observations, len(actions))
         if self.advised is not None:
             self.advised[th.as_tensor(observations).long().ravel()] = True
         drawn = rng.integers(len(actions), size=(n_updates, self.N_MEMBERS, self.BATCH_SIZE))
@@ -125,6 +128,8 @@ class Imitator(nn.Module):
         runner = self._runner(self.optimizer)
         for rows in batches.reshape(drawn.shape):
             runner.update(features[rows], partial(self.code.loss, labels=labels[rows]))
+        # QR-DQN clips by the norm of every gradient in the policy, and would count these.
+        self.optimizer.zero_grad()
 
         outputs = self._outputs(self._landmarks)
         is_right = self.code.agree(self.code.decide(outputs), self.code.labels(actions[landmark_rows]))

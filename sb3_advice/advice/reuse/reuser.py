@@ -46,7 +46,7 @@ class Reuser:
             self.tilt_search.abandon_episodes()
         if student.policy.imitator is None:
             self._n_fitted = 0
-        _rescale(student)
+        _survey(student)
         self.fit(student)
 
     def act(self, student: "StudentMixin", actions: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ class Reuser:
             self._n_fitted = len(advice)
             policy.following = self.handover.following
         elif self._n_steps % RESCALE_INTERVAL == 0 and student.get_vec_normalize_env() is not None:
-            _rescale(student)
+            _survey(student)
 
     def end_episode(self, student: "StudentMixin", episode: Episode) -> None:
         policy, logger = student.policy, student.logger
@@ -104,6 +104,8 @@ def _examples(student: "StudentMixin") -> Observations:
         normalizer.clip_obs = clip_obs
 
 
-def _rescale(student: "StudentMixin") -> None:
+def _survey(student: "StudentMixin") -> None:
     if student.policy.imitator is not None and len(student.advice.kept) > 0:
-        student.policy.imitator.rescale(_examples(student), len(student.advice.kept))
+        # Where nothing moves, the weights keep their scale: `set_parameters` may have brought both from other examples.
+        moves = student.get_vec_normalize_env() is not None
+        student.policy.imitator.survey(_examples(student), len(student.advice.kept), rescale=moves)

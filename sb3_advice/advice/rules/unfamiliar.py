@@ -1,6 +1,7 @@
 """Ilhan et al.'s rules, which ask where earlier advice does not reach."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch as th
@@ -8,9 +9,10 @@ from gymnasium import spaces
 
 from sb3_advice.advice.reuse.encoding import encode, n_features
 from sb3_advice.advice.rules.base import Rule, Situation
+from sb3_advice.advice.rules.weights import Weights, get_weights, set_weights
 from sb3_advice.common.checks import check_number
 from sb3_advice.common.fused import make_runner
-from sb3_advice.common.layers import seeded_mlp
+from sb3_advice.common.layers import StackedMlp, seeded_mlp
 from sb3_advice.common.losses import mse_loss
 from sb3_advice.common.runners import RunnerCache
 
@@ -24,15 +26,20 @@ class AdviceNovelty(Rule):
 
     threshold: float
     SIZES = (64, 64, 16)
+    _network: StackedMlp | None = None
 
     def __init__(self, threshold: float = 1.0) -> None:
         self.threshold = check_number("threshold", threshold, 1e-9, 1)
         self.largest_error = 0.0
+        self.saved_weights: Weights | None = None
 
     def start(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
-        if self.largest_error == 0:
+        if self._network is None or self.largest_error == 0:
             self.space = observation_space
             target, predictor = (seeded_mlp(seed, 1, [n_features(observation_space), *self.SIZES]) for seed in (0, 1))
+            if self.saved_weights is not None:
+                set_weights(predictor, self.saved_weights)
+            self._network, self.saved_weights = predictor, None
             self.optimizer = th.optim.Adam(predictor.parameters(), lr=1e-3)
             self.target, self.predictor = (RunnerCache(partial(make_runner, mlp)) for mlp in (target, predictor))
 
@@ -46,6 +53,11 @@ class AdviceNovelty(Rule):
         inputs = encode(situation.observations, self.space)[None, None, env_index]
         targets = self.target().predict(inputs)
         self.predictor(self.optimizer).update(inputs, lambda outputs: mse_loss(outputs - targets))
+
+    def __getstate__(self) -> dict[str, Any]:
+        built_by_start = ("_network", "space", "optimizer", "target", "predictor")
+        state = {name: value for name, value in self.__dict__.items() if name not in built_by_start}
+        return state if self._network is None else state | {"saved_weights": get_weights(self._network)}
 
 
 class AIR(Rule):

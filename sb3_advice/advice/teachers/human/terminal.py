@@ -1,5 +1,6 @@
 """Questions in the terminal, below the training log. Between questions the terminal is as it was."""
 
+import fcntl
 import itertools
 import os
 import select
@@ -37,6 +38,13 @@ def is_in_foreground(descriptor: int) -> bool:
     except OSError:
         # Not the controlling terminal, so job control does not apply.
         return True
+
+
+def _writable_copy(descriptor: int) -> int:
+    """A script's ``< /dev/tty`` opens the terminal for reading only."""
+    if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+        return os.open(os.ttyname(descriptor), os.O_WRONLY | os.O_NOCTTY)
+    return os.dup(descriptor)
 
 
 class Terminal(Screen):
@@ -176,7 +184,7 @@ class Terminal(Screen):
         self._lines = lines
 
     def _write(self, text: str) -> None:
-        with self._connected(), open(self._descriptor, "wb", closefd=False) as file:
+        with self._connected(), open(_writable_copy(self._descriptor), "wb") as file:
             file.write(text.encode(sys.stdin.encoding, "replace"))
 
 
