@@ -35,6 +35,16 @@ def heads() -> Rows:
         yield [name, str(len(means[name])), ours(means[name]), *ends, gain]
 
 
+def untuned() -> Rows:
+    results = load_results(HERE / "untuned")
+    yield ["Task", "Steps", "Seeds", "Untrained", "Defaults", "Worst seed", "Plain exploration"]
+    for env, rows in results.groupby("env"):
+        last = rows["checkpoint"].max()
+        held, plain = (pick(results, env, name, "untuned") for name in ("defaults", "plain exploration"))
+        ends = at(held, last)
+        yield [env, f"{last:,}", str(len(ends)), ours(at(held, 0)), ours(ends), number(ends.min()), ours(at(plain, last))]
+
+
 def teacher_score(env: str) -> float:
     return pick(RUNS, env, "varnet fixed", "teacher_scores")["teacher_return"].mean()
 
@@ -161,4 +171,6 @@ def designs() -> Rows:
         yield [env, str(len(both)), *map(ours, columns)]
 
 
-TABLES = {table.__name__: table for table in (heads, headline, controls, pacing, bad_teachers, unseen, students, designs)}
+TABLES = {
+    table.__name__: table for table in (heads, untuned, headline, controls, pacing, bad_teachers, unseen, students, designs)
+}

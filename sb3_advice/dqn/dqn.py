@@ -21,6 +21,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.utils import polyak_update
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from sb3_advice.advice.episodes import Episode
 from sb3_advice.advice.rules import Rule
 from sb3_advice.advice.student import Proposal, StudentMixin
 from sb3_advice.calibration import Forecast, returns
@@ -31,6 +32,7 @@ from sb3_advice.common.observations import subspaces
 from sb3_advice.common.runners import Runner
 from sb3_advice.common.threads import SMALL_WORKLOAD, fused_threads
 from sb3_advice.common.type_aliases import Observations
+from sb3_advice.dqn.exploration import Explorer
 from sb3_advice.dqn.networks import StackedQNetwork
 from sb3_advice.dqn.policies import AdvisedDQNPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
 from sb3_advice.dqn.replay import Batch, sample_batch
@@ -60,6 +62,8 @@ class AdvisedDQN(StudentMixin, DQN):
     :param loss: ``"huber"`` or ``"mse"``.
     :param exploration_decay: Lower epsilon by this much after each episode, in place of ``exploration_fraction``.
     :param target_update_episodes: Update the target network every so many episodes, in place of ``target_update_interval``.
+    :param hold_exploration: Hold random actions for some steps while returns are stuck at their worst. By default it is on,
+        unless ``exploration_decay`` asks for the thesis's exploration.
     :param teacher: With this and the arguments after it, ``learn`` builds an ``AdviceCallback``: see there.
     """
 
@@ -111,6 +115,7 @@ class AdvisedDQN(StudentMixin, DQN):
         loss: str = "huber",
         exploration_decay: float | None = None,
         target_update_episodes: int | None = None,
+        hold_exploration: bool | None = None,
         teacher: Any = None,
         budget: int = 200,
         rule: str | Rule = "paced",
@@ -167,6 +172,8 @@ class AdvisedDQN(StudentMixin, DQN):
         self.loss = loss
         self.exploration_decay = exploration_decay
         self.target_update_episodes = target_update_episodes
+        self.hold_exploration = exploration_decay is None if hold_exploration is None else hold_exploration
+        self._explorer = Explorer()
         self.recalibrator: Any = None
         self._target_cache: TargetCache | None = None
         self._auto_device = device == "auto"
@@ -214,22 +221,26 @@ class AdvisedDQN(StudentMixin, DQN):
 
     def _propose(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> Proposal:
         policy, outputs = self.policy, None
-        # One coin for each environment, where DQN tosses one for all.
         epsilon = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
-        exploring = [index for index, coin in enumerate(np.random.random(n_envs).tolist()) if coin < epsilon]
+        exploring = self._explorer.random_actions(epsilon, n_envs, self.action_space)
         if len(exploring) < n_envs:
             outputs = policy.outputs(self._last_obs)
             actions = policy.head.mean(outputs).argmax(axis=1)
         else:
             actions = np.empty(n_envs, dtype=np.int64)
-        for index in exploring:
-            actions[index] = self.action_space.sample()
+        for index, action in exploring.items():
+            actions[index] = action
 
         def uncertainty() -> np.ndarray:
             # The pass that chose the action also holds the uncertainty.
             return policy.read_uncertainty(policy.outputs(self._last_obs) if outputs is None else outputs)
 
         return actions, actions, uncertainty
+
+    def _on_episode_end(self, episode: Episode) -> None:
+        super()._on_episode_end(episode)
+        if self.hold_exploration:
+            self._explorer.end_episode(episode.env_index, episode.total_reward)
 
     def _on_step(self) -> None:
         self._n_calls += 1
@@ -304,6 +315,7 @@ class AdvisedDQN(StudentMixin, DQN):
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         total_timesteps, callback = super()._setup_learn(*args, **kwargs)
         self._update_exploration_rate(self._episode_num)
+        self._explorer.is_stuck &= self.hold_exploration
         return total_timesteps, callback
 
     def learn(

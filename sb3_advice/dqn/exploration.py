@@ -1,0 +1,46 @@
+"""Epsilon-greedy, with random actions that are held while the returns give nothing to learn from."""
+
+import math
+from collections import deque
+
+import numpy as np
+from gymnasium import spaces
+
+#: Holds last from 1 step to one less than this, as many in each octave.
+MAX_HOLD = 64
+
+
+class Explorer:
+    """
+    Tosses a coin for each environment, where DQN tosses one for all.
+
+    Independent random actions cancel out, so they never drive a car up a hill. While most recent episodes tie for the worst
+    return so far, epsilon is therefore the chance of starting to hold one, in the manner of εz-greedy (Dabney et al. 2020).
+    """
+
+    def __init__(self) -> None:
+        self.is_stuck = False
+        self._worst_return = math.inf
+        self._returns: deque[float] = deque(maxlen=10)
+        #: By environment: the action, and how many more steps it is held.
+        self._holds: dict[int, tuple[int, int]] = {}
+
+    def random_actions(self, epsilon: float, n_envs: int, space: spaces.Space) -> dict[int, int]:
+        """:return: The actions of the environments that explore at this step."""
+        coins = enumerate(np.random.random(n_envs).tolist())
+        if not self.is_stuck:
+            return {index: space.sample() for index, coin in coins if coin < epsilon}
+        actions = {}
+        for index, coin in coins:
+            action, steps = self._holds.get(index, (0, 0))
+            if steps == 0 and coin < epsilon:
+                action, steps = space.sample(), int(MAX_HOLD ** np.random.random())
+            if steps > 0:
+                actions[index], self._holds[index] = action, (action, steps - 1)
+        return actions
+
+    def end_episode(self, env_index: int, episode_return: float) -> None:
+        self._holds.pop(env_index, None)
+        self._returns.append(episode_return)
+        self._worst_return = min(self._worst_return, episode_return)
+        self.is_stuck = self._returns.count(self._worst_return) > 5
