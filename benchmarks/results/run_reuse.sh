@@ -1,7 +1,10 @@
 #!/bin/sh
-# Runs what docs/reuse.md reports, most needed first, and skips what is finished. Arguments go to each sweep.
-# It shares its folder, and so its teachers and controls, with run_thesis.sh.
+# Runs what docs/reuse.md reports, and skips what is finished. Arguments go to each sweep.
+# It shares a folder, and so its teachers and controls, with run_thesis.sh.
 set -eu
+here="$(dirname "$0")"
 for sweep in reuse_pacing reuse reuse_teachers; do
-    sb3-advice sweep "$sweep" --out "$(dirname "$0")/thesis" "$@"
+    sb3-advice sweep "$sweep" --out "$here/thesis" "$@"
 done
+sb3-advice sweep reuse_unseen --out "$here/unseen" "$@"
+python "$here/../margin.py"
