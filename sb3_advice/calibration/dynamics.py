@@ -103,6 +103,8 @@ class DynamicsEnsemble(nn.Module):
         self.register_buffer("n_fits", th.tensor(0))
         self.register_buffer("stretch", th.tensor(1.0))
         self.errors = GAUSSIAN
+        # For each transition that `adapt` has not used yet, its errors in units of the tracked interval's reach.
+        self._pending: list[np.ndarray] = []
 
     def get_extra_state(self) -> th.Tensor:
         # A tensor, so that the recalibration travels with the weights and is read as safely.
@@ -152,13 +154,17 @@ class DynamicsEnsemble(nn.Module):
         Move ``stretch`` halfway, in ratio, to where it would have covered transitions that came after the last fit.
 
         A held-out row lies between two training rows, and a new episode does not. Its errors are larger.
+        Transitions wait until there are enough: the quantile of one or two is their middle, which would narrow the forecasts.
         """
         if self.errors.shape and self.varies.any() and len(unseen.changes):
             forecast, outcomes = self.evaluate(unseen)
             median, (low, high) = forecast.quantile(0.5), forecast.interval(self.TRACKED_LEVEL)
             reach = np.maximum(np.where(outcomes > median, high - median, median - low), 1e-12)
-            factor = np.sqrt(np.quantile(np.abs(outcomes - median) / reach, self.TRACKED_LEVEL))
+            self._pending.extend(np.hstack(np.abs(outcomes - median) / reach))
+        if len(self._pending) >= MIN_POINTS:
+            factor = np.sqrt(np.quantile(np.concatenate(self._pending), self.TRACKED_LEVEL))
             self.stretch *= float(factor.clip(1 / self.MAX_ADAPTATION, self.MAX_ADAPTATION))
+            self._pending = []
 
     def forecast(self, inputs: np.ndarray, calibrated: bool = True) -> Forecast:
         """
@@ -169,7 +175,8 @@ class DynamicsEnsemble(nn.Module):
         varies, errors = self.varies, self.errors if calibrated else GAUSSIAN
         if errors.shape and not varies.all():
             errors = ErrorDistribution(errors.scores, errors.knots[varies])
-        return Forecast(*(part[..., varies] for part in self._gaussians(inputs)), errors)
+        mean, std = self._gaussians(inputs)
+        return Forecast(mean[..., varies], std[..., varies], errors)
 
     def evaluate(self, data: Transitions, calibrated: bool = True) -> tuple[Forecast, np.ndarray]:
         """:return: The ``forecast`` of these transitions and what came of them, for the metrics."""
