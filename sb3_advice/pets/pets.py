@@ -14,7 +14,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import load_from_pkl
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, RolloutReturn, Schedule
 
-from sb3_advice.advice.checks import check_env, check_finite
+from sb3_advice.advice.checks import check_action_ranges, check_env, check_finite
 from sb3_advice.advice.teachers import record_normalization
 from sb3_advice.calibration import calibration_error, coverage, sharpness
 from sb3_advice.calibration.recalibrator import MIN_POINTS
@@ -41,7 +41,7 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
     :param learning_starts: The first fit is at the first ``train_freq`` after this many steps. Until then, actions are random.
     :param batch_size: Transitions per member and update.
     :param gamma: The discount within a plan.
-    :param train_freq: Fit the model every so many steps, or as in ``(1, "episode")``.
+    :param train_freq: Fit the model every so many steps of each environment, or as in ``(1, "episode")``.
     :param gradient_steps: Updates per fit; -1 for as many as there were steps.
     :param reward_fn: ``reward_fn(obs, action, next_obs)`` on batches of NumPy arrays, the name of a built-in one, or
         ``"module:function"``. With ``None``, the reward is learned.
@@ -138,9 +138,16 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         self.n_iterations = n_iterations
         #: How many transitions had arrived at the last fit.
         self._n_fitted = 0
+        self._given_functions: list[str] = []
         self._plans: tuple[np.ndarray, ...] | None = None
         if _init_setup_model:
             self._setup_model()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The policy has its own copy, so the new value would be logged and saved, but not planned with.
+        if name in PLANNER_SETTINGS and hasattr(self, "policy"):
+            raise AttributeError(f"The planner has been built. To change `{name}`, use `PETS.load(path, {name}=...)`.")
+        super().__setattr__(name, value)
 
     def _setup_model(self) -> None:
         self._check_settings()
@@ -158,12 +165,18 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
 
     def _check_settings(self) -> None:
         check_spaces(self.observation_space, self.action_space)
+        check_action_ranges(self.action_space)
+        if isinstance(self.action_space, spaces.Box) and self.action_space.dtype.kind != "f":
+            raise ValueError(f"PETS plans Box actions as real numbers, which {self.action_space} does not hold. Use Discrete.")
         self._check_env()
         if misplaced := self.policy_kwargs.keys() & set(PLANNER_SETTINGS):
             raise ValueError(f"`{min(misplaced)}` is an argument of PETS itself, not one of the `policy_kwargs`.")
-        if hasattr(self, "format_version") and not (hasattr(self, "planner_kwargs") or self.reward_fn or self.termination_fn):
+        for name in self._given_functions:
             # SB3 only warns of what it cannot unpickle, and planning would go on for another goal.
-            raise ValueError("The model's `reward_fn` or `termination_fn` cannot be unpickled. Give it to `load` again.")
+            if getattr(self, name) is None and not hasattr(self, "planner_kwargs"):
+                raise ValueError(f"The model's `{name}` cannot be unpickled. Give it to `load` again.")
+        self._given_functions = [name for name in BUILT_IN if getattr(self, name) is not None]
+        self.learning_starts = check_count("learning_starts", self.learning_starts)
         self.buffer_size = check_count("buffer_size", self.buffer_size, 1)
         self.batch_size = check_count("batch_size", self.batch_size, 1)
         self.gradient_steps = check_count("gradient_steps", self.gradient_steps, -1)
@@ -218,11 +231,14 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         self._last_episode_starts = dones
 
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
-        rollout = super().collect_rollouts(*args, **kwargs)
-        if not rollout.continue_training:
-            # SB3 drops the step on which a callback stops it. Going on from the stale observation would store a false change.
-            self._last_obs = None
-        return rollout
+        rollout = None
+        try:
+            rollout = super().collect_rollouts(*args, **kwargs)
+            return rollout
+        finally:
+            # SB3 drops the step on which a callback or an interrupt stops it. Going on would store a false change.
+            if rollout is None or not rollout.continue_training:
+                self._last_obs = None
 
     def train(self, gradient_steps: int, batch_size: int) -> None:
         """Score the model on the transitions that are new to it, fit it, and recalibrate it."""
@@ -277,7 +293,7 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
     @classmethod
     def load(cls: type[SelfPETS], path: PathOrFile, *args: Any, **kwargs: Any) -> SelfPETS:
         model = super().load(path, *args, **kwargs)
-        if "propagation" in kwargs or "calibration_window" in kwargs:
+        if {"propagation", "calibration_window"} & {*kwargs, *(kwargs.get("custom_objects") or ())}:
             model._recalibrate_anew()
         return model
 

@@ -163,7 +163,7 @@ class PETSPolicy(BasePolicy):
             starts = np.broadcast_to(False if episode_start is None else episode_start, len(observations))
             previous = [None if start else plan for plan, start in zip(state[0], starts, strict=True)]
         plans = self._plan(observations, previous, deterministic)
-        actions = self._decode(plans[:, 0])
+        actions = self._decode(plans[:, 0]).astype(self.action_space.dtype)
         return actions if vectorized else actions.squeeze(axis=0), (plans,)
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
@@ -201,7 +201,9 @@ class PETSPolicy(BasePolicy):
                 terminations = _call("termination_fn", self.termination_fn, transitions).reshape(rewards.shape)
         returns = expected_returns(rewards, terminations, self.gamma)
         if not np.isfinite(returns).any():
-            raise FloatingPointError("No sequence of actions has a finite return: `reward_fn` or the model gives NaN.")
+            raise FloatingPointError(
+                "No sequence of actions has a finite return: `reward_fn` or the model gives NaN or infinity."
+            )
         return np.where(np.isfinite(returns), returns, -np.inf)
 
     def _as_transitions(self, states: np.ndarray, population: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -232,9 +234,9 @@ class PETSPolicy(BasePolicy):
                 try:
                     with np.errstate(all="ignore"):
                         _call(what, function, transitions)
-                except (IndexError, TypeError) as error:
+                except (IndexError, TypeError, ValueError) as error:
                     shapes = ", ".join(str(part.shape) for part in transitions)
-                    raise ValueError(f"`{what}(obs, action, next_obs)` fails on arrays of shapes {shapes}: {error}") from error
+                    raise ValueError(f"`{what}(obs, action, next_obs)` fails on batches of shape {shapes}: {error}") from error
 
 
 def draw_seed() -> int:
@@ -246,6 +248,8 @@ def _call(what: str, function: TransitionFn, transitions: tuple[np.ndarray, ...]
     values, n_rows = np.asarray(function(*transitions), dtype=np.float32), len(transitions[0])
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"`{what}` gets a batch and must give one value per row: shape ({n_rows},), not {values.shape}.")
+    if what == "termination_fn" and (values.min() < 0 or values.max() > 1):
+        raise ValueError(f"`{what}` must give booleans or chances, not values from {values.min():g} to {values.max():g}.")
     return values
 
 

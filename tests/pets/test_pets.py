@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 
 import gymnasium as gym
@@ -99,6 +100,17 @@ def test_forecasts_widen_when_new_episodes_are_harder_than_held_out_rows():
     assert coverage(*dynamics.evaluate(harder), 0.8) == pytest.approx(0.8, abs=0.05)
 
 
+def test_forecasts_do_not_narrow_when_transitions_come_one_at_a_time():
+    model, other = (small_pets(Slider(noise=lambda rng: rng.normal(0, 0.1)), seed=seed).learn(100) for seed in (0, 1))
+    dynamics, own, new = model.policy.dynamics, model.replay_buffer.transitions(), other.replay_buffer.transitions()
+    covered = []
+    for row in range(100):
+        covered.append(coverage(*dynamics.evaluate(new.select([row])), 0.8))
+        dynamics.adapt(new.select([row]))
+        dynamics.recalibrate(own, 200)
+    assert np.mean(covered) > 0.68
+
+
 def test_held_out_rows_never_reach_the_network():
     def train(spoil):
         model = small_pets(gradient_steps=0).learn(100)
@@ -160,6 +172,11 @@ def test_observations_and_actions_of_any_shape():
     assert action.shape == (2, 3) and action[1, 2] > 13 and action[0, 1] < 11
 
 
+def test_actions_have_their_spaces_type():
+    env = gym.wrappers.TransformAction(Slider(), np.float32, spaces.Box(10, 14, (1,), np.float16))
+    assert env.action_space.contains(small_pets(env).predict(at(0)[0])[0])
+
+
 def test_a_saved_model_keeps_its_actions_its_data_and_its_recalibration(tmp_path):
     model = small_pets(Slider(cliff=0.8), reward_fn=stay_low).learn(100)
     model.save(tmp_path / "model")
@@ -176,19 +193,37 @@ def test_a_saved_model_keeps_its_actions_its_data_and_its_recalibration(tmp_path
     changed = PETS.load(tmp_path / "model", propagation="ds", horizon=2)
     assert changed.predict(at(0))[1][0].shape == (1, 2, 1)
     assert not np.array_equal(changed.policy.dynamics.errors.knots, model.policy.dynamics.errors.knots)
+    assert same_weights(changed.policy, PETS.load(tmp_path / "model", custom_objects={"propagation": "ds"}).policy)
+    assert PETS.load(tmp_path / "model", reward_fn=None).policy.reward_fn is None
 
 
-def test_a_reward_that_cannot_be_unpickled_is_not_replaced_silently(tmp_path):
-    small_pets(reward_fn=stay_low).save(tmp_path / "model", exclude=["reward_fn", "planner_kwargs"])
-    with pytest.raises(ValueError, match="Give it to `load` again"):
+def test_a_setting_that_the_planner_would_ignore_is_refused():
+    with pytest.raises(AttributeError, match=r"PETS.load\(path, calibrate="):
+        small_pets().calibrate = False
+
+
+@pytest.mark.parametrize("termination_fn", [None, lambda obs, action, next_obs: next_obs[:, 0] > 2])
+def test_a_reward_that_cannot_be_unpickled_is_not_replaced_silently(termination_fn, tmp_path):
+    model = small_pets(reward_fn=stay_low, termination_fn=termination_fn)
+    model.save(tmp_path / "model", exclude=["reward_fn", "planner_kwargs"])
+    with pytest.raises(ValueError, match="`reward_fn` cannot be unpickled"):
         PETS.load(tmp_path / "model")
     assert PETS.load(tmp_path / "model", reward_fn=stay_low).policy.reward_fn is stay_low
 
 
-def test_a_stopped_run_goes_on_without_a_false_transition():
+class InterruptAt(StopAt):
+    def _on_step(self):
+        if not super()._on_step():
+            raise KeyboardInterrupt
+        return True
+
+
+@pytest.mark.parametrize("callback_class", [StopAt, InterruptAt])
+def test_a_stopped_run_goes_on_without_a_false_transition(callback_class):
     model = small_pets(Slider(discrete=True), train_freq=10, gradient_steps=0)
     for stop in range(3, 30, 4):
-        model.learn(100, StopAt(stop), reset_num_timesteps=False)
+        with suppress(KeyboardInterrupt):
+            model.learn(100, callback_class(stop), reset_num_timesteps=False)
     data = model.replay_buffer.transitions()
     np.testing.assert_allclose(data.changes[:, 0], 0.3 * (data.inputs[:, 2:].argmax(axis=1) - 1), atol=1e-6)
 
@@ -213,6 +248,11 @@ def test_a_seed_repeats_a_run():
         ({"reward_fn": "pusher"}, "is for observations of shape"),
         ({"reward_fn": lambda obs, action: 0}, r"reward_fn\(obs, action, next_obs\)"),
         ({"reward_fn": lambda obs, action, next_obs: obs[0]}, "one value per row"),
+        ({"reward_fn": lambda obs, action, next_obs: 1 if obs[0] else 0}, "fails on batches"),
+        ({"termination_fn": stay_low}, "booleans or chances"),
+        ({"learning_starts": "1e2"}, "`learning_starts` must be"),
+        ({"env": gym.wrappers.TransformAction(Slider(), abs, spaces.Box(12, 12, (1,)))}, "equal bounds"),
+        ({"env": gym.wrappers.TransformAction(Slider(), abs, spaces.Box(10, 14, (1,), int))}, "as real numbers"),
         ({"policy_kwargs": {"horizon": 5}}, "argument of PETS itself"),
         ({"env": "FrozenLake-v1"}, "needs Box observations"),
     ],
