@@ -47,3 +47,8 @@ Ant-v5:
   reward_fn: ant
   termination_fn: ant
   horizon: 10
+
+# Any other task: PETS's own defaults, with the reward and the terminations learned.
+default:
+  n_timesteps: 3000
+  policy: MlpPolicy

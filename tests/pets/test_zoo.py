@@ -37,11 +37,16 @@ def test_train_resume_enjoy_and_teach():
     assert teacher.predict(observation)[0] == second.predict(observation, deterministic=True)[0]
 
 
+def test_a_task_without_a_preset_trains():
+    main(shlex.split(f"train --algo pets --env CartPole-v1 -n 60 --eval-freq -1 --verbose 0 -params {SMALL}"))
+    assert PETS.load("logs/pets/CartPole-v1_1/CartPole-v1.zip").policy.dynamics.n_fits == 1
+
+
 @pytest.mark.parametrize(("name", "env_id"), [(name, env_id) for name, config in CONFIGS.items() for env_id in config])
 def test_every_config_fits_its_task_and_plans(name, env_id):
     settings = dict(CONFIGS[name][env_id])
     check_settings(settings, PETS)
-    env = gym.make(env_id, **settings.pop("env_kwargs", {}))
+    env = gym.make("CartPole-v1" if env_id == "default" else env_id, **settings.pop("env_kwargs", {}))
     del settings["n_timesteps"]
     small = {
         "train_freq": 3,
