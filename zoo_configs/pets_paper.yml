@@ -62,3 +62,11 @@ Ant-v5:
   reward_fn: ant
   termination_fn: ant
   train_freq: 1000
+
+# Any other task: Reacher's sizes, with the reward and the terminations learned.
+default:
+  <<: *paper
+  n_timesteps: 15_000
+  policy_kwargs: {net_arch: [200, 200, 200, 200]}
+  horizon: 25
+  population_size: 400
