@@ -108,7 +108,7 @@ def test_every_shipped_entry_suits_its_algorithm(path):
     entries = yaml.safe_load(path.read_text())
     assert "default" in entries
     for settings in entries.values():
-        check_settings(settings, ALGOS[path.stem])
+        check_settings(settings, ALGOS[path.stem.removesuffix("_paper")])
 
 
 def test_the_zoos_own_files_pass_the_checks():
