@@ -25,9 +25,9 @@ def check_number(what: str, value: object, low: float = -math.inf, high: float =
     return float(value)
 
 
-def check_count(what: str, value: object, low: int = 0) -> int:
-    """Return ``value`` as an ``int`` if it is a whole number (``1e3`` is one) of at least ``low``."""
-    number = check_number(what, value, low)
+def check_count(what: str, value: object, low: int = 0, high: float = math.inf) -> int:
+    """Return ``value`` as an ``int`` if it is a whole number (``1e3`` is one) from ``low`` to ``high``."""
+    number = check_number(what, value, low, high)
     if not number.is_integer():
         raise ValueError(f"`{what}` must be a whole number, not {value!r}.")
     return int(number)

@@ -26,3 +26,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BufferedWriter]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
+    """``Path.write_bytes``, through ``atomic_write``."""
+    with atomic_write(path) as file:
+        file.write(content)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sb3_advice.common.checks import check_count, check_number
+from sb3_advice.common.checks import check_count
 from sb3_advice.envs.perishable import WEEK, generate_demand
 
 #: An item that has sold nothing for this many days is not ordered.
@@ -110,7 +110,7 @@ def split(n_days: int, calibration_days: int | None = None, test_days: int | Non
 
 
 def check_shelf_life(shelf_life: int) -> int:
-    return check_count("shelf_life", check_number("shelf_life", shelf_life, 1, MAX_SHELF_LIFE))
+    return check_count("shelf_life", shelf_life, 1, MAX_SHELF_LIFE)
 
 
 def generate_sales(n_items: int = 30, n_days: int = 540, seed: int = 0) -> Sales:

@@ -42,6 +42,8 @@ def test_only_what_is_missing_or_changed_runs(write_sweep, sweep, out, capsys):
     path = write_sweep("a: {}\nb: {grid: {gamma: [0.5, 0.6]}}")
     assert sweep(path, "--dry-run") == 0
     assert "6 runs, 6 of them to do" in capsys.readouterr().out and not out.exists()
+    assert sweep(path, "--dry-run", "--condition", "b", "--grid", "gamma=*6") == 0
+    assert "2 runs, 2 of them to do" in capsys.readouterr().out
     sweep(path, "--condition", "b*", "--seed", "1", "--grid", "gamma=5e-1")
     assert load_results(out)[["condition", "seed", "grid.gamma"]].drop_duplicates().values.tolist() == [["b", 1, 0.5]]
     sweep(path)

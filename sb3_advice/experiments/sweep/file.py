@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -112,7 +112,9 @@ def _read_documents(path: Path, children: tuple[Path, ...]) -> list[Settings]:
     content = load_yaml(path)
     try:
         _check_plain_data(content)
-        content = _mapping("A sweep file", content, ("format_version", "extends", "defaults", "environments", "conditions"))
+        content = _mapping("A sweep file", content)
+        for key in content:
+            check_name("key", key, ("format_version", "extends", "defaults", "environments", "conditions"))
         if str(content.get("format_version", FORMAT_VERSION)) != str(FORMAT_VERSION):
             raise ValueError(f"`format_version` is {content['format_version']!r}; this version reads {FORMAT_VERSION}.")
         if isinstance(content.get("environments"), list):
@@ -159,11 +161,9 @@ def _check_plain_data(content: Any) -> None:
     raise ValueError(f"The file expands to more than {MAX_VALUES:,} values.")
 
 
-def _mapping(what: str, value: Any, keys: Collection[str] | None = None) -> Settings:
+def _mapping(what: str, value: Any) -> Settings:
     if not isinstance(value, dict | None):
         raise ValueError(f"{what} must be a mapping of keys to values, not {value!r:.60}.")
-    for key in (value or {}) if keys else ():
-        check_name("key", key, keys or ())
     return dict(value or {})
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch as th
 import yaml
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
@@ -25,6 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from sb3_advice import AdviceCallback
 from sb3_advice.advice.teachers import Question, Teacher
+from sb3_advice.common.threads import fused_threads
 from sb3_advice.experiments.sweep.evaluation import OneEpisodeVecEnv, mean_return
 from sb3_advice.experiments.sweep.file import Settings
 from sb3_advice.experiments.sweep.recorder import Recorder, compact
@@ -114,7 +114,8 @@ def _experiment(
     overrides = {}
     if isinstance(hyperparams.get("policy_kwargs"), dict):
         overrides["policy_kwargs"] = with_classes(hyperparams["policy_kwargs"])
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), _one_thread():
+    # Runs fill the cores, and a sum's rounding depends on how many threads share it.
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), fused_threads(), threadpool_limits(1):
         config = Path(folder) / "hyperparams.yml"
         config.write_text(yaml.safe_dump({settings["env"]: hyperparams}))
         set_random_seed(seed)
@@ -140,18 +141,6 @@ def _experiment(
         model.set_logger(Logger(None, []))
         with closing(model.get_env()):  # type: ignore[type-var]
             yield manager, model
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Runs fill the cores, and a sum's rounding depends on how many threads share it."""
-    n_threads = th.get_num_threads()
-    th.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        th.set_num_threads(n_threads)
 
 
 def _lift_step_limit(model: Any, n_timesteps: int) -> None:

@@ -97,8 +97,7 @@ def _resolve(entry: Entry, point: Settings, folder: Path, digests: dict[Path, st
     if length % eval_every and "eval_every" in stated:
         unit = "episodes" if episodes else "steps"
         raise ValueError(f"`eval_every` ({eval_every}) must divide the length of the run ({length} {unit}).")
-    eval_episodes = check_count("eval_episodes", stated.get("eval_episodes", 10), 1)
-    check_number("eval_episodes", eval_episodes, 1, MAX_EVAL_EPISODES)
+    eval_episodes = check_count("eval_episodes", stated.get("eval_episodes", 10), 1, MAX_EVAL_EPISODES)
 
     if teacher is None:
         # So that an unadvised control is the same run in every sweep, whatever the budget or the rule there.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from sb3_advice.common.checks import check_name
-from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.saving import write_file
 from sb3_advice.experiments.sweep.jobs import rehearse, run_student, train_teacher
 from sb3_advice.experiments.sweep.plan import Cell, fingerprint, plan_sweep
 from sb3_advice.experiments.sweep.settings import unstated_defaults
@@ -28,7 +28,7 @@ class Run(NamedTuple):
 
 @dataclass
 class Filters:
-    """Empty means all. Names may hold ``*``. ``grid`` maps an axis to the values to keep."""
+    """Empty means all. Names and grid values may hold ``*``. ``grid`` maps an axis to the values to keep."""
 
     envs: Sequence[str] = ()
     conditions: Sequence[str] = ()
@@ -38,14 +38,16 @@ class Filters:
     def select(self, cells: list[Cell]) -> list[Run]:
         envs = _matching("environment", self.envs, [cell.env for cell in cells])
         conditions = _matching("condition", self.conditions, [cell.condition for cell in cells])
+        grid = {}
         for axis, values in self.grid.items():
             check_name("grid axis", axis, sorted({name for cell in cells for name in cell.point}))
-            _matching(f"value of {axis}", list(map(str, values)), [str(c.point[axis]) for c in cells if axis in c.point])
+            known = [str(cell.point[axis]) for cell in cells if axis in cell.point]
+            grid[axis] = _matching(f"value of {axis}", list(map(str, values)), known)
         runs = [
             Run(cell, seed)
             for cell in cells
             if cell.env in envs and cell.condition in conditions
-            if all(cell.point[axis] in values for axis, values in self.grid.items() if axis in cell.point)
+            if all(str(cell.point[axis]) in values for axis, values in grid.items() if axis in cell.point)
             for seed in cell.seeds
             if not self.seeds or seed in self.seeds
         ]
@@ -68,8 +70,7 @@ def _matching(what: str, patterns: Sequence[str], names: list[str]) -> set[str]:
 
 def save_teacher(folder: Path, files: dict[str, bytes], record: dict[str, Any]) -> None:
     for name, content in files.items():
-        with atomic_write(folder / name) as file:
-            file.write(content)
+        write_file(folder / name, content)
     # Last, because it marks the folder as complete.
     write_json(folder / "teacher.json", record | {"weights": teacher_digest(folder)})
 
@@ -147,8 +148,7 @@ class Sweep:
         for index, result in tqdm(workers.run(jobs), desc=f"{unit}s", total=len(jobs), unit=unit, smoothing=0):
             path = self.store.failure_path(names[index][0])
             if isinstance(result, Failure):
-                with atomic_write(path) as file:
-                    file.write(f"{names[index][1]}\n{result.details}".encode())
+                write_file(path, f"{names[index][1]}\n{result.details}".encode())
                 self.failures.append(f"{names[index][1]}: {result.details.strip().splitlines()[-1]} (see {path})")
                 tqdm.write(f"Failed: {self.failures[-1]}", file=sys.stderr)
             else:

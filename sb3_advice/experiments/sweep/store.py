@@ -17,7 +17,7 @@ from typing import Any
 
 import pandas as pd
 
-from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.saving import write_file
 
 FORMAT_VERSION = 1
 RUN_COLUMNS = ("sweep", "env", "condition", "seed", "key", "unit", "rule", "teacher_return")
@@ -28,8 +28,7 @@ def file_name(text: str) -> str:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    with atomic_write(path) as file:
-        file.write(json.dumps({"format_version": FORMAT_VERSION, **content}, separators=(",", ":")).encode() + b"\n")
+    write_file(path, json.dumps({"format_version": FORMAT_VERSION, **content}, separators=(",", ":")).encode() + b"\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
