@@ -7,19 +7,20 @@ import os
 import re
 import unicodedata
 import zlib
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sb3_advice.common.checks import check_name
-from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.saving import write_file
 
 MAX_BYTES = 100 * 2**20
 #: Spellings of a missing value, in lower case.
 MISSING = ("", "?", "na", "n/a", "nan", "null")
 _GROUPED_NUMBER = re.compile(r"[-+]?\d+([.,'\s]\d+)+")
+# A number's whole part in groups of three or, as in India, of two and then three.
+_THOUSANDS = re.compile(r"^[-+]?[1-9](\d{0,2}([,'\u2019\s]\d{3})+|\d?(,\d\d)+,\d{3})(?!\d)")
 
 
 def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
@@ -110,56 +111,49 @@ def holds_numbers(column: pd.Series) -> bool:
     return bool(counts[numeric | grouped].sum() > counts.sum() / 2)
 
 
-def to_numbers(column: pd.Series) -> pd.Series:
-    """:return: A column of text as floats, with NaN where a value is missing. Any other text is refused."""
-    codes, cells = pd.factorize(column)
-    numbers = pd.Series(pd.to_numeric(cells, errors="coerce").to_numpy(float)[codes], column.index, name=column.name)
-    wrong = ~np.isfinite(numbers) & ~is_missing(column)
+def to_numbers(column: pd.Series, decimal: str | None = None) -> pd.Series:
+    """
+    :param decimal: ``"."`` or ``","``. Thousands separators are read only if it is given, since ``1,234`` may be either.
+    :return: A column of text as floats, with NaN where a value is missing. Any other text is refused.
+    """
+    numbers = _parse_numbers(column, decimal)
+    wrong = numbers.isna() & ~is_missing(column)
     if wrong.any():
-        row = wrong.idxmax()
         raise ValueError(
-            f"Row {row} of column {column.name!r} holds {column[row]!r}, which is not a finite number. "
-            "Write numbers like 1234.5, with a decimal point and no thousands separator."
+            f"{cite_cell(column, wrong.idxmax())}, which is not a number like 1234{decimal or '.'}5. "
+            "Write them all that way, with one decimal mark and no units."
         )
     return numbers
 
 
-def to_local_numbers(column: pd.Series, decimal: str | None = None) -> pd.Series:
-    """
-    Like ``to_numbers``, but with decimal commas and thousands separators too.
+def find_decimal_mark(column: pd.Series) -> str:
+    """:return: The mark that reads more of the cells. It is an error if both read them all, and differently."""
+    cells = column[~is_missing(column)].drop_duplicates()
+    point, comma = (_parse_numbers(cells, mark) for mark in ".,")
+    if not (point.hasnans or comma.hasnans or point.equals(comma)):
+        row = point.ne(comma).idxmax()
+        raise ValueError(
+            f"{cite_cell(column, row)}, which may be {point[row]:g} or {comma[row]:g}. "
+            "Name the decimal mark with --decimal . or --decimal ,"
+        )
+    return "." if point.count() >= comma.count() else ","
 
-    :param decimal: ``"."`` or ``","``. By default, the one that reads every cell.
-    """
+
+def _parse_numbers(column: pd.Series, decimal: str | None) -> pd.Series:
+    """:return: NaN for each cell that is not a finite number."""
+    codes, cells = pd.factorize(column)
     if decimal is not None:
         check_name("decimal mark", decimal, [".", ","])
-    cells = column[~is_missing(column)].drop_duplicates()
-    readings = {mark: cells.map(partial(_local_number, decimal=mark)).astype(float) for mark in decimal or ".,"}
-    mark = min(readings, key=lambda mark: readings[mark].isna().sum())
-    numbers = readings[mark]
-    if numbers.isna().any():
-        row = numbers.isna().idxmax()
-        raise ValueError(
-            f"Row {row} of column {column.name!r} holds {column[row]!r}, which is not a number like 1234{mark}5. "
-            "Use one decimal mark throughout, and no units."
-        )
-    for other in readings.values():
-        if other.notna().all() and other.ne(numbers).any():
-            row = other.ne(numbers).idxmax()
-            raise ValueError(
-                f"Row {row} of column {column.name!r} holds {column[row]!r}, which may be {numbers[row]:g} or {other[row]:g}. "
-                "Name the decimal mark with --decimal . or --decimal ,"
-            )
-    return column.map(dict(zip(cells, numbers, strict=True))).astype(float)
+        # After this the decimal mark is a point, and a comma can only group digits.
+        marks = str.maketrans(",.\u2212" if decimal == "," else ".,\u2212", ".,-")
+        cells = [_THOUSANDS.sub(lambda whole: re.sub(r"[^-+\d]", "", whole[0]), cell.translate(marks)) for cell in cells]
+    numbers = pd.Series(np.asarray(pd.to_numeric(cells, errors="coerce"), float)[codes], column.index, name=column.name)
+    return numbers.where(np.isfinite(numbers))
 
 
-def _local_number(cell: str, decimal: str) -> float:
-    separator = "," if decimal == "." else "."
-    whole = rf"[1-9]\d{{0,2}}(?:[{separator}'\u2019\s]\d{{3}})+|[1-9]\d?(?:[{separator}]\d\d)+[{separator}]\d{{3}}|\d*"
-    match = re.fullmatch(rf"([-+\u2212]?)({whole})(?:[{decimal}](\d*))?([eE][-+]?\d{{1,2}})?", cell)
-    if match is None or not (match[2] or match[3]):
-        return np.nan
-    sign, digits, fraction, exponent = match.groups("")
-    return float(sign.replace("\u2212", "-") + re.sub(r"\D", "", digits) + "." + fraction + exponent)
+def cite_cell(column: pd.Series, row: int) -> str:
+    """:return: The start of a message about one cell."""
+    return f"Row {row} of column {column.name!r} holds {column[row]!r}"
 
 
 def write_table(path: str | os.PathLike[str], table: pd.DataFrame) -> None:
@@ -169,9 +163,8 @@ def write_table(path: str | os.PathLike[str], table: pd.DataFrame) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
     text = table.astype(object).map(defuse).rename(columns=defuse).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
-    with atomic_write(path) as file:
-        # Excel takes a file for UTF-8 only if it has a byte order mark.
-        file.write(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    # Excel takes a file for UTF-8 only if it has a byte order mark.
+    write_file(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
 def _clean(column: pd.Series) -> pd.Series:

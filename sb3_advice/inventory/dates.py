@@ -7,6 +7,7 @@ from datetime import date
 import pandas as pd
 
 from sb3_advice.common.checks import check_name
+from sb3_advice.common.tables import cite_cell
 
 ORDERS = ("dmy", "mdy", "ymd")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -33,7 +34,7 @@ def to_days(column: pd.Series, order: str | None = None) -> pd.Series:
         best = min(readings, key=lambda name: readings[name].count(None))
         row = distinct.index[readings[best].index(None)]
         raise ValueError(
-            f"Row {row} of column {column.name!r} holds {column[row]!r}, which is not a date, or not in the order "
+            f"{cite_cell(column, row)}, which is not a date, or not in the order "
             f"{'given' if order else 'of the other rows'}. Write dates like 2024-01-31, and leave out totals."
         )
 

@@ -1,6 +1,7 @@
 """Reading a shop's sales and stock. Whatever is filled in or changed on the way is reported as a warning."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from datetime import date
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sb3_advice.common.checks import check_name
-from sb3_advice.common.tables import find_column, read_table, to_local_numbers
+from sb3_advice.common.tables import cite_cell, find_column, find_decimal_mark, read_table, to_numbers
 from sb3_advice.envs.perishable import WEEK
 from sb3_advice.inventory.dates import to_days
 from sb3_advice.inventory.sales import DORMANT_DAYS, Sales, check_shelf_life
@@ -18,6 +19,9 @@ from sb3_advice.inventory.sales import DORMANT_DAYS, Sales, check_shelf_life
 MAX_GAP = 28
 MAX_ITEM_DAYS = 10_000_000
 MAX_UNITS = 1e12
+#: Among fewer sales than this, one may equal the sum of the others by chance.
+MIN_SUMMED_ROWS = 28
+_TOTAL = re.compile(r"((grand|sub)\W?)?totals?:?|sum:?", re.IGNORECASE)
 #: What pasting brings along unseen. The joiners, which some scripts spell with, are not among them.
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
@@ -60,6 +64,7 @@ def read_sales(
         _note(f"Rows with no figure in column {sales_column!r}: {len(table) - len(units):,}. They count as missing days.")
     names = names.loc[units.index]
     days = to_days(table.loc[units.index, date_column], date_order)
+    _check_no_totals(names, days, units)
     rows = pd.DataFrame({"day": days, "item": _number_items(names), "units": units})
     items = names.groupby(rows["item"]).first().reset_index(drop=True)
     _check_calendar(days, len(items), any_gap=missing is not None)
@@ -112,10 +117,9 @@ def _column(table: pd.DataFrame, name: str, flag: str) -> str:
 
 
 def _units(column: pd.Series, decimal: str | None) -> pd.Series:
-    units = to_local_numbers(column, decimal)
+    units = to_numbers(column, decimal or find_decimal_mark(column))
     if (huge := units.abs() >= MAX_UNITS).any():
-        row = huge.idxmax()
-        raise ValueError(f"Row {row} of column {column.name!r} holds {column[row]!r}, which is too large for a quantity.")
+        raise ValueError(f"{cite_cell(column, huge.idxmax())}, which is too large for a quantity.")
     return units
 
 
@@ -137,6 +141,21 @@ def _single_spaced(names: pd.DataFrame) -> pd.DataFrame:
     return names.apply(
         lambda column: column.map({name: " ".join(name.translate(_INVISIBLE).split()) for name in column.unique()})
     )
+
+
+def _check_no_totals(names: pd.DataFrame, days: pd.Series, units: pd.Series) -> None:
+    """A row of totals that has a date would pass for sales. A name alone proves nothing: Total is also a toothpaste."""
+    named = names.isin([name for name in pd.unique(names.to_numpy().ravel()) if _TOTAL.fullmatch(name)]).any(axis=1)
+    parts = units[~named & days.isin(days[named])]
+    suspects = list(units.index[named]) if not named.all() and units[named].sum() >= 0.99 * parts.sum() else []
+    if np.count_nonzero(units) > MIN_SUMMED_ROWS:
+        # Whatever it is called, the sum of all other rows is half of the column's.
+        suspects += [row for row in units.index[[0, -1]] if np.isclose(2 * units[row], units.sum(), rtol=1e-4)]
+    if suspects:
+        raise ValueError(
+            f"Row {suspects[0]} looks like a total of other rows, at {units[suspects[0]]:,.10g} units. Delete such rows. "
+            "If an item is really called Total, rename it."
+        )
 
 
 def _number_items(names: pd.DataFrame) -> pd.Series:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sb3_advice.common import tables
-from sb3_advice.common.tables import find_column, holds_numbers, read_table, to_numbers
+from sb3_advice.common.tables import find_column, find_decimal_mark, holds_numbers, read_table, to_numbers
 
 CLEAN = "item name,price,code\nthé,1.5,007\nNA,2,010\n"
 
@@ -82,6 +82,12 @@ def test_the_size_limit(read, monkeypatch):
 def test_numbers(read):
     column = read("a;b\n1e3;x\n-2.5;x\nN/A;x\n;x\n")["a"]
     np.testing.assert_array_equal(to_numbers(column), [1000, -2.5, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("cell", ["-1,234,567.5", "-1.234.567,5", "\u22121 234 567,5", "-1'234'567.5", "-12,34,567.5"])
+def test_numbers_in_local_styles(read, cell):
+    column = read(f"a;b\n{cell};x\n7;x\n;x\n")["a"]
+    np.testing.assert_array_equal(to_numbers(column, find_decimal_mark(column)), [-1234567.5, 7, np.nan])
 
 
 @pytest.mark.parametrize("cells", [("1,5", "2,5", "3,5"), ("1,234.5", "1 234", "3"), ("inf", "1", "2"), ("#REF!", "1", "2")])

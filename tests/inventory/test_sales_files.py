@@ -70,6 +70,31 @@ def test_doubtful_files_get_their_cause(write, text, cause):
         read_sales(write(text))
 
 
+TWO_ITEMS = [(day, item, day + more) for day in range(1, 21) for item, more in (("a", 0), ("b", 5))]
+
+
+@pytest.mark.parametrize(
+    ("rows", "row"),
+    [
+        ([*TWO_ITEMS, (20, "Total", 520)], 42),
+        ([*TWO_ITEMS, (21, "Grand total:", 480)], 42),
+        ([*TWO_ITEMS, (20, "Gesamt", 520)], 42),
+        ([*TWO_ITEMS, (20, "b", 520)], 42),
+        ([(1, "", 520), *TWO_ITEMS], 2),
+        ([*TWO_ITEMS, *((day, "TOTAL", 2 * day + 5) for day in range(1, 21))], 42),
+    ],
+)
+def test_totals_are_not_taken_for_sales(write, rows, row):
+    with pytest.raises(ValueError, match=f"Row {row} looks like a total"):
+        read_sales(write(january(*rows)), duplicates="sum")
+
+
+@pytest.mark.parametrize("others", [[], TWO_ITEMS])
+def test_an_item_may_be_called_total(write, others):
+    sales = read_sales(write(january(*others, *((day, "Total", 9) for day in range(1, 21)))))
+    assert sales.units[:, 0].tolist() == [9] * 20
+
+
 def test_options_settle_what_is_ambiguous(write):
     path = write("date,sales\n01/02/2024,1.234\n")
     for order, decimal, start, units in (("dmy", ".", "2024-02-01", 1.234), ("mdy", ",", "2024-01-02", 1234)):
