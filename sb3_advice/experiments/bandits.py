@@ -12,6 +12,7 @@ from tqdm import tqdm
 from sb3_advice.bandits import CalLinUCB, LinUCB
 from sb3_advice.bandits.tasks import Rounds, Task
 from sb3_advice.common.checks import check_count
+from sb3_advice.experiments.plotting import draw_band
 
 #: The widths that the best one in hindsight is chosen from.
 ALPHAS = (0.0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0)
@@ -102,10 +103,8 @@ def tabulate(comparison: Comparison) -> pd.DataFrame:
 def draw_regret(axes: Axes, comparison: Comparison, title: str) -> None:
     """Draw each bandit's mean regret, with its 95% interval."""
     for (name, result), color in zip(comparison.by_name().items(), ("tab:red", "tab:blue", "gray"), strict=True):
-        mean, half = result.regret.mean(axis=0), half_width(result.regret)
-        steps = np.arange(1, len(mean) + 1)
-        axes.plot(steps, mean, label=name, color=color)
-        axes.fill_between(steps, mean - half, mean + half, color=color, alpha=0.2, linewidth=0)
+        steps = np.arange(1, result.regret.shape[1] + 1)
+        draw_band(axes, steps, result.regret.mean(axis=0), half_width(result.regret), color, label=name)
     axes.set_title(title, parse_math=False)
     axes.set(xlabel="Step", ylabel="Cumulative regret")
     axes.legend(fontsize="small")

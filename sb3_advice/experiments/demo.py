@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import torch as th
 from matplotlib import rc_context
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
@@ -16,9 +15,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from tqdm import tqdm
 
 from sb3_advice import AdvisedDQN, load_teacher
-from sb3_advice.common.checks import check_name
 from sb3_advice.common.saving import atomic_write
-from sb3_advice.experiments.report.figures import STYLE
+from sb3_advice.experiments.plotting import STYLE, draw_band, picture_format
 from sb3_advice.experiments.report.statistics import welch
 from sb3_advice.experiments.sweep.evaluation import OneEpisodeVecEnv, mean_return
 from sb3_advice.experiments.sweep.recorder import Recorder
@@ -33,19 +31,19 @@ LINES = {UNADVISED: ("tab:gray", "-"), ADVISED: ("tab:blue", "-"), Q_NETWORK: ("
 
 def run_demo(env_id: str, n_steps: int, n_seeds: int, out: Path) -> None:
     """
-    :param env_id: A task that has a scripted teacher.
+    :param env_id: A task that has discrete actions and a scripted teacher.
     :param n_steps: The length of each run.
     :param n_seeds: Runs with advice, and as many without.
     :param out: The plot's file. Its suffix gives the format.
     """
-    check_name("picture format", out.suffix[1:].lower(), FigureCanvasBase.get_supported_filetypes())
+    file_format = picture_format(out)
     teacher_return = score_teacher(env_id)
     # Opened first, so that a place that cannot be written is found before the minute of training.
     with atomic_write(out) as file, rc_context(STYLE):
         print(f"{env_id}: {n_seeds} seeds of {n_steps:,} steps, with and without {BUDGET} calls to a scripted teacher.")
         curves = train_students(env_id, n_steps, n_seeds)
         print(f"\n{summarize(curves, teacher_return)}\n")
-        plot(curves, teacher_return, env_id).savefig(file, format=out.suffix[1:].lower(), dpi=150)
+        plot(curves, teacher_return, env_id).savefig(file, format=file_format, dpi=150)
     print(f"Saved {out}")
 
 
@@ -59,6 +57,8 @@ def score_teacher(env_id: str) -> float:
     except gym.error.Error as error:
         raise ValueError(str(error)) from error
     with closing(env):
+        if not isinstance(env.action_space, gym.spaces.Discrete):
+            raise ValueError(f"The demo trains a DQN, which needs discrete actions. {env_id} has {env.action_space}.")
         teacher = load_teacher("scripted", env)
         rounds = [mean_return(lambda obs, _: teacher.predict(obs)[0], env, 0, index) for index in range(4)]
     return float(np.mean(rounds))
@@ -112,9 +112,8 @@ def plot(curves: pd.DataFrame, teacher_return: float, env_id: str) -> Figure:
     returns.axhline(teacher_return, color="black", linestyle=":", linewidth=1, label="teacher")
     for student, (color, style) in LINES.items():
         by_step = curves[curves["student"] == student].groupby("step")
-        mean, error = by_step["score"].mean(), by_step["score"].sem()
-        returns.fill_between(mean.index, mean - error, mean + error, color=color, alpha=0.15, linewidth=0)
-        returns.plot(mean, color=color, linestyle=style, label=student)
+        mean = by_step["score"].mean()
+        draw_band(returns, mean.index, mean, by_step["score"].sem(), color, linestyle=style, label=student)
         if student == ADVISED:
             calls.plot(by_step["calls"].mean(), color=color)
     returns.set(title=f"{env_id}: mean and standard error of {curves['seed'].nunique()} seeds", ylabel="Evaluation return")

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from sb3_advice.common.saving import atomic_write
 from sb3_advice.common.tables import write_table
+from sb3_advice.experiments.plotting import save_figure
+from sb3_advice.experiments.report.statistics import bootstrap_interval
 from sb3_advice.inventory.backtests import CALIBRATED, TUNED, Backtest
 
 N_RESAMPLES = 2000
@@ -18,9 +19,7 @@ TITLES = {"shipped": "Shipped", "wasted": "Wasted", "stockouts": "Stock-outs", "
 
 def total_interval(values: np.ndarray) -> tuple[float, float]:
     """:return: The 95% bootstrap interval of the sum of ``values``. A few best sellers carry it, so it is skewed."""
-    rng = np.random.default_rng(0)
-    low, high = np.percentile([rng.choice(values, len(values)).sum() for _ in range(N_RESAMPLES)], [2.5, 97.5])
-    return float(low), float(high)
+    return bootstrap_interval(np.sum, values, N_RESAMPLES)
 
 
 def tabulate(result: Backtest) -> pd.DataFrame:
@@ -83,8 +82,7 @@ def save(result: Backtest, stock: np.ndarray | None, orders: Path, items: Path, 
         # The user's own columns may be called anything.
         names = names.rename(columns={name: f"item_{name}" for name in table.columns})
         write_table(path, pd.concat([names, table.reset_index(drop=True).apply(_tidy)], axis=1))
-    with atomic_write(plot) as file:
-        draw(result).savefig(file, format="png", dpi=100)
+    save_figure(draw(result), plot, dpi=100)
 
 
 def _tidy(column: pd.Series) -> pd.Series:

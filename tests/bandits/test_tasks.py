@@ -120,7 +120,7 @@ def test_the_command_learns_a_users_table(tmp_path, capsys):
         ("lineal", "Did you mean 'linear'"),
         ("linear --label y", "generated"),
         ("linear --seeds 0", "at least 1"),
-        ("linear --plot regret.csv", "--plot format"),
+        ("linear --plot regret.csv", "picture format 'csv'"),
         ("adult --csv absent.csv", "absent.csv"),
     ],
 )

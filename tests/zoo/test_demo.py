@@ -44,7 +44,8 @@ def test_the_summary_is_of_seeds():
     "flags, message",
     [
         ("--seeds 1", "--seeds"),
-        ("--env Pendulum-v1", "no scripted teacher"),
+        ("--env FrozenLake-v1", "no scripted teacher"),
+        ("--env Pendulum-v1", "discrete actions"),
         ("--env Nope-v0", "Nope"),
         ("--out a.doc", "doc"),
     ],

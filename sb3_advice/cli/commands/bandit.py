@@ -1,10 +1,9 @@
 """Compare LinUCB with CalLinUCB on a standard task or on your own table, and plot their regret."""
 
 import argparse
-import sys
-import warnings
-from itertools import count
 from pathlib import Path
+
+from sb3_advice.cli.output import unused_path, warnings_as_notes
 
 DEFAULT_STEPS = 1200
 
@@ -33,33 +32,26 @@ def run(args: argparse.Namespace) -> int:
 
     from sb3_advice.bandits.datasets import load_task
     from sb3_advice.bandits.tasks import TableTask, Task
-    from sb3_advice.common.checks import check_name
     from sb3_advice.common.tables import read_table
     from sb3_advice.experiments.bandits import compare, draw_regret, tabulate
+    from sb3_advice.experiments.plotting import picture_format, save_figure
 
-    figure, plot = Figure(figsize=(6, 4), layout="constrained"), args.plot or _unused_plot_name()
-    check_name("--plot format", plot.suffix[1:].lower(), figure.canvas.get_supported_filetypes())
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", UserWarning)
+    plot = args.plot or unused_path("regret", ".png")
+    # Before the runs, which take a while.
+    picture_format(plot)
+    with warnings_as_notes():
         task: Task
         if args.task is None:
             task = TableTask(read_table(args.csv), args.label, args.drop)
         else:
             task = load_task(args.task.lower(), args.csv, args.label, args.drop)
-    for note in notes:
-        print(f"Note: {note.message}", file=sys.stderr)
 
     n_steps = int(min(DEFAULT_STEPS, task.max_steps)) if args.steps is None else args.steps
     comparison = compare(task, n_steps, args.seeds, progress_bar=True)
     print(f"{task.n_arms} arms, {task.n_features} features, {n_steps:,} steps. Means of {args.seeds} seeds, 95% intervals.\n")
     print(tabulate(comparison).to_string())
+    figure = Figure(figsize=(6, 4), layout="constrained")
     draw_regret(figure.subplots(), comparison, args.task or args.csv.name)
-    plot.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(plot, dpi=130)
+    save_figure(figure, plot)
     print(f"\nSaved {plot}.")
     return 0
-
-
-def _unused_plot_name() -> Path:
-    paths = (Path("regret.png" if number == 1 else f"regret_{number}.png") for number in count(1))
-    return next(path for path in paths if not path.exists())

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from sb3_advice.cli.output import check_overwrite
 from sb3_advice.common.checks import check_count
 
 
@@ -47,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
     from sb3_advice.common.threads import fused_threads
     from sb3_advice.experiments.calibration.comparison import score
     from sb3_advice.experiments.calibration.students import find_student, judge, load_student, reliability_diagram
+    from sb3_advice.experiments.plotting import save_figure
 
     n_fit = check_count("--episodes", args.episodes, MIN_POINTS)
     seed = check_count("--seed", args.seed)
@@ -57,8 +59,7 @@ def run(args: argparse.Namespace) -> int:
     if out.suffix != ".zip":
         raise ValueError(f"--out names the calibrated model, a .zip, not {out}.")
     for target in (out, diagram):
-        if target.exists() and not args.overwrite:
-            raise FileExistsError(f"{target} exists. Name another --out, or pass --overwrite.")
+        check_overwrite(target, args.overwrite)
     out.parent.mkdir(parents=True, exist_ok=True)
 
     env = _make_env(args, path, settings)
@@ -71,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     model.save(out)
 
     judged = judge(model.recalibrator, held_out, fresh)
-    reliability_diagram(judged).savefig(diagram, dpi=130)
+    save_figure(reliability_diagram(judged), diagram)
     actor = "its imitator" if model.policy.following else "its Q-network"
     print(f"The student acts by {actor}. Fitted on {n_fit:,} episodes and judged on {n_test:,} others,")
     print(f"of which {(fresh.start_states().tails != 0).mean():.0%} were truncated; a return ends with its episode.\n")

@@ -1,10 +1,9 @@
 """Backtest ordering policies for perishable goods on daily sales, and write the next day's orders."""
 
 import argparse
-import sys
-import warnings
-from itertools import count
 from pathlib import Path
+
+from sb3_advice.cli.output import check_overwrite, unused_path, warnings_as_notes
 
 FILES = ("orders.csv", "backtest.csv", "backtest.png")
 
@@ -45,11 +44,8 @@ def run(args: argparse.Namespace) -> int:
         sales = generate_sales(seed=args.seed)
     else:
         treatments = {name: getattr(args, name) for name in ("date_order", "decimal", "missing", "duplicates", "negative")}
-        with warnings.catch_warnings(record=True) as notes:
-            warnings.simplefilter("always", UserWarning)
+        with warnings_as_notes():
             sales = read_sales(args.file, args.date, args.item, args.sales, **treatments)
-        for note in notes:
-            print(f"Note: {note.message}", file=sys.stderr)
     stock = None if args.stock is None else read_stock(args.stock, sales, args.shelf_life, args.decimal)
 
     result = backtest(
@@ -65,8 +61,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _targets(args: argparse.Namespace) -> list[Path]:
-    folders = (Path("inventory" if number == 1 else f"inventory_{number}") for number in count(1))
-    out = (args.out or next(folder for folder in folders if not folder.exists())).expanduser()
+    out = (args.out or unused_path("inventory")).expanduser()
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out names a folder, but {out} is a file.")
     inputs = {path.expanduser().resolve() for path in (args.file, args.stock) if path is not None}
@@ -74,6 +69,5 @@ def _targets(args: argparse.Namespace) -> list[Path]:
     for target in targets:
         if target.resolve() in inputs:
             raise ValueError(f"The results would replace the input file {target}. Name another --out.")
-        if target.exists() and not args.overwrite:
-            raise FileExistsError(f"{target} exists. Name another --out, or pass --overwrite.")
+        check_overwrite(target, args.overwrite)
     return targets

@@ -12,18 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from sb3_advice.experiments.plotting import draw_band
 from sb3_advice.experiments.report.section import Section, value_text
 from sb3_advice.experiments.report.statistics import grid_columns, pareto_front
 
-STYLE: dict[Any, Any] = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": "medium",
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    # A dollar sign in a condition's name is a dollar sign.
-    "text.parse_math": False,
-}
 WIDTH = 11
 BUDGET = "grid.budget"
 
@@ -40,10 +32,8 @@ def _colors(section: Section) -> dict[str, Any]:
     return {label: palette(index % palette.N) for index, label in enumerate(section.shown["label"])}
 
 
-def _band(axes: Axes, x: Any, statistics: Any, color: Any) -> Any:
-    mean, error = statistics["mean"], statistics["sem"].fillna(0)
-    axes.fill_between(x, mean - error, mean + error, color=color, alpha=0.15, linewidth=0)
-    return axes.plot(x, mean, color=color)[0]
+def _band(axes: Axes, x: Any, statistics: Any, color: Any) -> Line2D:
+    return draw_band(axes, x, statistics["mean"], statistics["sem"].fillna(0), color)
 
 
 def _legend(figure: Figure, handles: dict[str, Any]) -> None:
@@ -191,12 +181,11 @@ def _heatmap(panel: Axes, table: pd.DataFrame, low: float, high: float) -> None:
         for (row, column), value in np.ndenumerate(table.to_numpy()):
             if np.isfinite(value):
                 color = "black" if value > low + 0.6 * (high - low) else "white"
-                panel.text(column, row, f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}", color=color, **_CENTRED)
+                text = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+                panel.text(column, row, text, color=color, ha="center", va="center", fontsize=8)
     else:
         panel.figure.colorbar(image, ax=panel)
 
-
-_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8}
 
 #: By file name. A function's docstring is its caption.
 FIGURES: dict[str, Callable[[Section], Figure | None]] = {

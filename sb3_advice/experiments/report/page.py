@@ -10,9 +10,10 @@ from pathlib import Path
 import matplotlib
 import pandas as pd
 
-from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.saving import write_file
 from sb3_advice.common.tables import write_table
-from sb3_advice.experiments.report.figures import FIGURES, STYLE
+from sb3_advice.experiments.plotting import STYLE
+from sb3_advice.experiments.report.figures import FIGURES
 from sb3_advice.experiments.report.section import Section
 from sb3_advice.experiments.report.statistics import cell_table, run_table
 from sb3_advice.experiments.report.tables import TABLES
@@ -80,7 +81,7 @@ def write_report(folder: str | os.PathLike[str], out: str | os.PathLike[str] | N
             bodies += [_section_html(section, out, name_unit=len(own) > 1) for section in own]
         links.append(f"<li>{link}, {finished[sweep, env]:,} of {n_planned:,} runs finished</li>")
     title = escape(f"Results: {Path(folder).resolve().name}")
-    _write(out / "index.html", PAGE.format(title=title, contents="".join(links), sections="\n".join(bodies)).encode())
+    write_file(out / "index.html", PAGE.format(title=title, contents="".join(links), sections="\n".join(bodies)).encode())
     return out / "index.html"
 
 
@@ -107,8 +108,8 @@ def _section_html(section: Section, out: Path, name_unit: bool) -> str:
             # Laying a figure out costs as much as drawing it, and once is enough.
             figure.set_layout_engine("none")
             figure.savefig(pdf, format="pdf")
-            _write(out / "figures" / f"{stem}-{name}.png", png.getvalue())
-            _write(out / "figures" / f"{stem}-{name}.pdf", pdf.getvalue())
+            write_file(out / "figures" / f"{stem}-{name}.png", png.getvalue())
+            write_file(out / "figures" / f"{stem}-{name}.pdf", pdf.getvalue())
             source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
             parts.append(_captioned(draw.__doc__, f'<img alt="{escape(f"{section.env}: {name}")}" src="{source}">'))
     return "\n".join(parts)
@@ -116,8 +117,3 @@ def _section_html(section: Section, out: Path, name_unit: bool) -> str:
 
 def _captioned(caption: str | None, content: str) -> str:
     return f"<figure><figcaption>{escape(caption or '')}</figcaption>{content}</figure>"
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)

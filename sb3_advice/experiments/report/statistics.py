@@ -3,6 +3,8 @@
 import itertools
 import math
 import warnings
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,8 @@ from scipy import stats
 CELL = ["sweep", "env", "condition", "key"]
 PERCENTS = (25, 50, 75, 100)
 N_RESAMPLES = 5000
+#: Resampled values held in memory at a time.
+MAX_BATCH_VALUES = 2**22
 
 
 def auc(returns: np.ndarray) -> float:
@@ -28,14 +32,20 @@ def calls_to_reach(returns: np.ndarray, calls: np.ndarray, percent: float) -> fl
     return float(calls[np.argmax(gains >= gains[-1] * (percent / 100))])
 
 
-def interquartile_mean(values: ArrayLike) -> tuple[float, float, float]:
-    """:return: The mean of the middle half, and its 95% percentile bootstrap interval (Agarwal et al., 2021)."""
+def bootstrap_interval(statistic: Callable[..., np.ndarray], values: ArrayLike, n_resamples: int) -> tuple[float, float]:
+    """:return: The 95% percentile interval of ``statistic(values, axis=...)``, the same each time. NaN for one value."""
     sample = np.asarray(values, dtype=float)
     if len(sample) < 2:
-        return float(sample[0]), math.nan, math.nan
-    resamples = np.random.default_rng(0).choice(sample, (N_RESAMPLES, len(sample)))
-    low, high = np.percentile(stats.trim_mean(resamples, 0.25, axis=1), [2.5, 97.5])
-    return float(stats.trim_mean(sample, 0.25)), float(low), float(high)
+        return math.nan, math.nan
+    batch, rng = max(MAX_BATCH_VALUES // len(sample), 1), np.random.default_rng(0)
+    result = stats.bootstrap([sample], statistic, n_resamples=n_resamples, batch=batch, method="percentile", random_state=rng)
+    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+
+
+def interquartile_mean(values: ArrayLike) -> tuple[float, float, float]:
+    """:return: The mean of the middle half, and its 95% bootstrap interval (Agarwal et al., 2021)."""
+    middle_mean = partial(stats.trim_mean, proportiontocut=0.25)
+    return float(middle_mean(values)), *bootstrap_interval(middle_mean, values, N_RESAMPLES)
 
 
 def welch(first: ArrayLike, second: ArrayLike) -> dict[str, float]:
