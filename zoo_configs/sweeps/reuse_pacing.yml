@@ -3,6 +3,7 @@ format_version: 1
 extends: reuse
 
 defaults:
+  seeds: 10
   grid: {budget: [50, 100, 200]}
   eval_episodes: 20
 

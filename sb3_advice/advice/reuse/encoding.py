@@ -9,10 +9,12 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from torch.nn import functional as F
 
 from sb3_advice.common.observations import is_plain_box, subspaces
-from sb3_advice.common.type_aliases import Observations
+from sb3_advice.common.type_aliases import Array, Observations
 
 #: Larger images are averaged down to this side: a few hundred answers cannot pin down more.
 MAX_IMAGE_SIDE = 21
+#: ``magnify`` is linear up to about one over this.
+ZOOM = 3
 
 
 def _is_image(space: spaces.Space) -> bool:
@@ -72,3 +74,13 @@ def standardizer(features: np.ndarray, space: spaces.Space) -> tuple[np.ndarray,
             part[:] = part.mean()
     gain = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
     return features.mean(axis=0, dtype=np.float64).astype(np.float32), gain.astype(np.float32)
+
+
+def magnify(features: Array) -> Array:
+    """
+    Stretch standardised features near 0 and squeeze them far out, leaving -1, 0 and 1 where they are.
+
+    Wild early episodes set the scale, while fine control, like a soft landing, is decided within a small part of it.
+    """
+    asinh = th.asinh if isinstance(features, th.Tensor) else np.asinh
+    return asinh(ZOOM * features) / math.asinh(ZOOM)

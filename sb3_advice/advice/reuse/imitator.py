@@ -9,7 +9,7 @@ from gymnasium import spaces
 from torch import nn
 
 from sb3_advice.advice.reuse.actions import action_code
-from sb3_advice.advice.reuse.encoding import encode, encode_tensors, n_features, standardizer
+from sb3_advice.advice.reuse.encoding import encode, encode_tensors, magnify, n_features, standardizer
 from sb3_advice.common.fused import make_runner
 from sb3_advice.common.layers import seeded_mlp
 from sb3_advice.common.observations import select
@@ -24,7 +24,7 @@ class Imitator(nn.Module):
     :param seed: Decides its first weights.
     """
 
-    #: Checkpoints do not record these two, nor ``MAX_IMAGE_SIDE``: a change needs a new format version.
+    #: Checkpoints do not record these two, nor ``MAX_IMAGE_SIDE`` or ``ZOOM``: a change needs a new format version.
     N_MEMBERS = 3
     NET_ARCH = (64, 64)
     BATCH_SIZE = 32
@@ -57,7 +57,7 @@ class Imitator(nn.Module):
         self._landmarks = np.zeros((1, width), dtype=np.float32)
 
     def _standardize(self, encoded: np.ndarray) -> np.ndarray:
-        return (encoded - self.mean.numpy(force=True)) * self.gain.numpy(force=True)
+        return magnify((encoded - self.mean.numpy(force=True)) * self.gain.numpy(force=True))
 
     def _features(self, observations: Observations) -> np.ndarray:
         return self._standardize(encode(observations, self.observation_space))
@@ -71,7 +71,7 @@ class Imitator(nn.Module):
 
         :param otherwise: The actions to take where it is not followed, or abstains.
         """
-        features = (encode_tensors(observations, self.observation_space) - self.mean) * self.gain
+        features = magnify((encode_tensors(observations, self.observation_space) - self.mean) * self.gain)
         actions = self.code.decide(self.mlp(features[None]) + self.tilt)
         # Not a branch on the flag, which `torch.export` could not follow.
         acts = self.followed if self.advised is None else self.followed & self.advised[observations.long().ravel()]
@@ -98,7 +98,7 @@ class Imitator(nn.Module):
         return self.doubt(observations) <= float(self.doubt_limit)
 
     def distance(self, observations: Observations) -> np.ndarray:
-        """:return: How far each observation is from the nearest example, in standard deviations."""
+        """:return: How far each observation is from the nearest example, as the networks see them."""
         offsets = self._features(observations)[:, None] - self._landmarks
         return np.sqrt(np.einsum("olf,olf->ol", offsets, offsets).min(axis=1))
 
