@@ -61,12 +61,16 @@ class ReturnHandover(Handover):
     In training it is the other way round: after the opening, the imitator shares the episodes only while it clearly leads,
     and otherwise gets one in ten, so that a bad teacher costs little.
 
+    An imitator that has never clearly led has no such privilege: two returns below the learner's mean are enough.
     A student that has trained before its first advice has something to lose. There the imitator must lead to be followed.
     """
 
     #: In the first episodes the imitator meets the states that its own mistakes lead to. It gets all but the second and
     #: the fourth, which show what no advice is worth, unless it does worse than that.
     OPENING = 14
+
+    #: Whether the imitator has ever clearly led.
+    has_led = False
 
     def __init__(self) -> None:
         self.imitator_returns: deque[float] = deque(maxlen=20)
@@ -86,12 +90,12 @@ class ReturnHandover(Handover):
         if self.n_episodes <= self.OPENING:
             if self.experienced or self.n_episodes <= 4:
                 return self.n_episodes % 2 == 1
-            return not self._opens_badly() or self.n_episodes % 5 == 0
+            return not self._imitator_trails() or self.n_episodes % 5 == 0
         # The learner gets at least half of the steps too, or its short failures would teach it next to nothing.
         return self.steps_owed == 0 and self.n_episodes % (2 if self.imitator_leads else 10) == 0
 
-    def _opens_badly(self) -> bool:
-        """:return: Whether the imitator's last two returns are below the learner's mean, while that acts at random."""
+    def _imitator_trails(self) -> bool:
+        """:return: Whether its last two returns are below the learner's mean, exploration and all."""
         latest = list(self.imitator_returns)[-2:]
         return bool(latest and self.own_returns) and max(latest) < sum(self.own_returns) / len(self.own_returns)
 
@@ -104,7 +108,9 @@ class ReturnHandover(Handover):
         # The shorter window notices a sudden leap, the longer one a small, steady lead.
         learner_leads = is_clearly_better(own[-MIN_RETURNS:], imitated) or is_clearly_better(own, imitated)
         self.imitator_leads = not learner_leads and is_clearly_better(imitated, own)
-        self.following = self.imitator_leads if self.experienced else not learner_leads
+        self.has_led |= self.imitator_leads
+        looks_useless = not self.has_led and len(imitated) >= MIN_RETURNS and self._imitator_trails()
+        self.following = self.imitator_leads if self.experienced else not (learner_leads or looks_useless)
         self.tilting = self.following and self.n_episodes >= self.OPENING
 
 
