@@ -56,7 +56,7 @@ MountainCar-v0:
 LunarLander-v3: *acrobot
 
 # These two are ours and not tuned. They have no teacher until -params names one.
-MinAtar/Breakout-v1:
+MinAtar/Breakout-v1: &minatar
   n_timesteps: 400_000
   policy: MlpPolicy
   policy_kwargs: {net_arch: [128, 64]}
@@ -69,6 +69,9 @@ MinAtar/Breakout-v1:
   target_update_interval: 1000
   exploration_fraction: 0.2
   exploration_final_eps: 0.02
+
+MinAtar/Freeway-v1: *minatar
+MinAtar/SpaceInvaders-v1: *minatar
 
 atari:
   n_timesteps: 10_000_000

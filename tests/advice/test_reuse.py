@@ -111,11 +111,12 @@ def test_a_bad_imitator_gets_one_episode_in_ten_and_a_good_one_half():
         assert np.mean(turns[20:]) == share and handover.following == (imitator_return >= -200)
 
 
-def test_an_imitator_that_trails_is_dropped_unless_it_has_led():
+def test_an_imitator_that_trails_is_dropped_after_the_opening_unless_it_has_led():
     # Too scattered for Welch's test to find the learner clearly better.
     scattered = [-150, -2000, -150, -150]
-    for earlier, is_followed in [([], False), ([100, 101] * 10, True)]:
+    for n_episodes, earlier, is_followed in [(30, [], False), (30, [100, 101] * 10, True), (7, [], True)]:
         handover = ReturnHandover()
+        handover.n_episodes = n_episodes
         for own_return in (-100, -110, -90):
             handover.end_episode(False, own_return, 100)
         for imitator_return in earlier + scattered:

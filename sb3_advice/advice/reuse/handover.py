@@ -61,7 +61,7 @@ class ReturnHandover(Handover):
     In training it is the other way round: after the opening, the imitator shares the episodes only while it clearly leads,
     and otherwise gets one in ten, so that a bad teacher costs little.
 
-    An imitator that has never clearly led has no such privilege: two returns below the learner's mean are enough.
+    An imitator that has not clearly led by the end of the opening has no such privilege: two returns below the learner's mean are enough.
     A student that has trained before its first advice has something to lose. There the imitator must lead to be followed.
     """
 
@@ -109,7 +109,8 @@ class ReturnHandover(Handover):
         learner_leads = is_clearly_better(own[-MIN_RETURNS:], imitated) or is_clearly_better(own, imitated)
         self.imitator_leads = not learner_leads and is_clearly_better(imitated, own)
         self.has_led |= self.imitator_leads
-        looks_useless = not self.has_led and len(imitated) >= MIN_RETURNS and self._imitator_trails()
+        # Within the opening, the imitator has improved on any return that it has shown.
+        looks_useless = self.n_episodes > self.OPENING and not self.has_led and self._imitator_trails()
         self.following = self.imitator_leads if self.experienced else not (learner_leads or looks_useless)
         self.tilting = self.following and self.n_episodes >= self.OPENING
 
