@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.saving import write_file
 from sb3_advice.envs.perishable import trade
 from sb3_advice.experiments.inventory import draw, total_interval
 from sb3_advice.inventory import Planner, backtest, generate_sales, read_sales
@@ -41,8 +41,7 @@ def run(data: Path, days_cut: int, seed: int) -> dict:
             "totals": result.totals().round(1).to_dict("index"),
             "rewards": {name: outcome.reward.sum(axis=0).round(1).tolist() for name, outcome in result.outcomes.items()},
         }
-        with atomic_write(path) as file:
-            file.write(json.dumps(record).encode() + b"\n")
+        write_file(path, json.dumps(record).encode() + b"\n")
         if (days_cut, seed) == (0, 0):
             draw(result).savefig(IMAGES / "inventory_bakery.png", dpi=85)
     return json.loads(path.read_text())

@@ -18,14 +18,14 @@ import numpy as np
 import torch as th
 import yaml
 from matplotlib.figure import Figure
-from scipy import stats
 from stable_baselines3 import SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_advice import PETS
 from sb3_advice.calibration import calibration_curve, coverage
-from sb3_advice.common.saving import atomic_write
+from sb3_advice.common.saving import write_file
+from sb3_advice.experiments.bandits import half_width
 from sb3_advice.zoo.registry import CONFIG_DIR
 
 RESULTS = Path(__file__).parent / "results" / "pets"
@@ -41,8 +41,7 @@ def cached(name: str, measure: Callable[[], dict[str, Any]] | None = None) -> di
     if not path.exists() and measure is not None:
         started = time.process_time()
         result = measure()
-        with atomic_write(path) as file:
-            file.write(json.dumps({**result, "cpu_seconds": round(time.process_time() - started, 1)}).encode() + b"\n")
+        write_file(path, json.dumps({**result, "cpu_seconds": round(time.process_time() - started, 1)}).encode() + b"\n")
         print(name, flush=True)
     return json.loads(path.read_text()) if path.exists() else None
 
@@ -129,7 +128,7 @@ def final_returns(runs: dict[str, np.ndarray]) -> np.ndarray:
 
 def interval(values: np.ndarray, digits: int = 1) -> str:
     """:return: The mean, and the half-width of its 95% t interval."""
-    return f"{np.mean(values):,.{digits}f} ± {stats.sem(values) * stats.t.ppf(0.975, len(values) - 1):,.{digits}f}"
+    return f"{np.mean(values):,.{digits}f} ± {half_width(values):,.{digits}f}"
 
 
 def report() -> None:

@@ -1,4 +1,4 @@
-"""The tables of docs/reuse.md, dqn.md and students.md: what the package's own defaults score."""
+"""The tables of docs/reuse.md, dqn.md, students.md and pets.md: what the package's own defaults score."""
 
 import pandas as pd
 from thesis_tables import CARTPOLE, CONDITIONS, HEADS, HERE, NOT_RUN, RESULTS, RUNS, THESIS, Rows, ours, pick
@@ -76,14 +76,16 @@ def headline() -> Rows:
 
 
 def controls() -> Rows:
-    yield ["Task", "Condition", "Seeds", "Calls", "Episode 20", "Episode 100", "Q-network at 100", "Steps by 100"]
+    yield ["Task", "Condition", "Seeds", "Calls", "Episode 20", "Episode 100", "Q-network at 100", "Steps by 100", "AUC"]
     for env in THESIS:
         cells = [("defaults", "reuse"), *((name, "thesis") for name in CONDITIONS), *((name, "reuse") for name in CONTROLS)]
         for name, sweep in cells:
             if len(rows := pick(RESULTS, env, name, sweep)):
                 calls, steps = (f"{at(rows, 100, column).mean():,.0f}" for column in ("calls", "step"))
                 returns = [ours(at(rows, 20)), ours(at(rows, 100)), ours(at(rows, 100, "q_return"))]
-                yield [env, name, str(rows["seed"].nunique()), calls, *returns, steps]
+                is_whole = rows["checkpoint"].max() == THESIS[env]["episodes"][-1]
+                auc = ours(pick(RUNS, env, name, sweep)["auc"]) if is_whole else ""
+                yield [env, name, str(rows["seed"].nunique()), calls, *returns, steps, auc]
 
 
 def pacing() -> Rows:
@@ -171,6 +173,22 @@ def designs() -> Rows:
         yield [env, str(len(both)), *map(ours, columns)]
 
 
+def dynamics_rule() -> Rows:
+    results = load_results(HERE / "pets_rule")
+    means = results[results["checkpoint"] > 0].groupby(["condition", "seed"], sort=False)["return"].mean()
+    yield ["Asking by", "Seeds", "Calls", "Return over the run", "The dynamics' lead [95%]"]
+    for name, runs in means.groupby("condition", sort=False):
+        calls = at(pick(results, CARTPOLE, name, "pets_rule"), 3000, "calls").mean()
+        yield [
+            name,
+            str(len(runs)),
+            f"{calls:.0f}",
+            ours(runs),
+            "" if name == "dynamics" else difference(means["dynamics"], runs),
+        ]
+
+
 TABLES = {
-    table.__name__: table for table in (heads, untuned, headline, controls, pacing, bad_teachers, unseen, students, designs)
+    table.__name__: table
+    for table in (heads, untuned, headline, controls, pacing, bad_teachers, unseen, students, designs, dynamics_rule)
 }

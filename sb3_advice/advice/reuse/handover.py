@@ -61,7 +61,7 @@ class ReturnHandover(Handover):
     In training it is the other way round: after the opening, the imitator shares the episodes only while it clearly leads,
     and otherwise gets one in ten, so that a bad teacher costs little.
 
-    An imitator that has not clearly led by the end of the opening has no such privilege: two returns below the learner's mean are enough.
+    After the opening, an imitator that has never clearly led is dropped for two returns below the learner's mean.
     A student that has trained before its first advice has something to lose. There the imitator must lead to be followed.
     """
 
