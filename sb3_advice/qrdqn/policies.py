@@ -11,16 +11,23 @@ from sb3_advice.common.type_aliases import Observations
 class AdvisedQRDQNPolicy(StudentPolicyMixin, stock.QRDQNPolicy):
     """Its uncertainty is the variance of the return's quantiles, averaged over actions."""
 
+    #: What ``own_actions`` last chose by.
+    latest_quantiles: np.ndarray | None = None
+
     @th.no_grad()
     def _quantiles(self, observations: Observations) -> np.ndarray:
         """:return: ``(batch, n_quantiles, n_actions)``"""
         return self.quantile_net(self.as_input(observations)).numpy(force=True)
 
     def own_actions(self, observations: Observations, deterministic: bool = True) -> np.ndarray:
-        return self._quantiles(observations).sum(axis=1).argmax(axis=1)
+        self.latest_quantiles = quantiles = self._quantiles(observations)
+        return quantiles.sum(axis=1).argmax(axis=1)
 
     def uncertainty(self, observations: Observations) -> np.ndarray:
-        return self._quantiles(observations).var(axis=1).mean(axis=1)
+        return self.read_uncertainty(self._quantiles(observations))
+
+    def read_uncertainty(self, quantiles: np.ndarray) -> np.ndarray:
+        return quantiles.var(axis=1).mean(axis=1)
 
 
 MlpPolicy = AdvisedQRDQNPolicy

@@ -1,11 +1,13 @@
 """A QR-DQN that takes advice."""
 
+from functools import partial
 from typing import ClassVar
 
 from sb3_contrib import QRDQN
+from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 
-from sb3_advice.advice.student import StudentMixin
+from sb3_advice.advice.student import Proposal, StudentMixin
 from sb3_advice.qrdqn.policies import AdvisedQRDQNPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
 
 
@@ -22,6 +24,14 @@ class AdvisedQRDQN(StudentMixin, QRDQN):
         "MultiInputPolicy": MultiInputPolicy,
     }
     policy: AdvisedQRDQNPolicy
+
+    def _propose(self, learning_starts: int, action_noise: ActionNoise | None, n_envs: int) -> Proposal:
+        self.policy.latest_quantiles = None
+        actions, buffer_actions, uncertainty = super()._propose(learning_starts, action_noise, n_envs)
+        # Unless the action was random, the pass that chose it also holds the uncertainty.
+        if (quantiles := self.policy.latest_quantiles) is not None:
+            uncertainty = partial(self.policy.read_uncertainty, quantiles)
+        return actions, buffer_actions, uncertainty
 
     def _on_step(self) -> None:
         super()._on_step()

@@ -12,7 +12,7 @@ from stable_baselines3.common.envs import FakeImageEnv
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
 
-from sb3_advice import AdviceCallback, AdvisedQRDQN, AdvisedSAC, load_teacher
+from sb3_advice import AdviceCallback, AdvisedQRDQN, AdvisedSAC, Rule, load_teacher
 from sb3_advice.advice.checks import as_action
 from tests.helpers import StopAt, same_weights
 
@@ -33,6 +33,21 @@ def test_with_no_budget_a_student_is_its_parent(student):
     parent, env = STUDENTS[student]
     assert student.train is parent.train
     assert same_weights(small(parent, env).learn(150).policy, small(student, teacher="scripted", budget=0).learn(150).policy)
+
+
+@each_student
+def test_a_rule_reads_the_uncertainty_of_the_current_step(student):
+    pairs = []
+
+    class Watching(Rule):
+        def ask(self, situation):
+            pairs.append((situation.uncertainty, model.predict_uncertainty(situation.observations)))
+            return np.zeros(situation.n_envs, dtype=bool)
+
+    exploration = {"exploration_final_eps": 0.5} if student is AdvisedQRDQN else {}
+    model = small(student, teacher="scripted", rule=Watching(), **exploration)
+    model.learn(80)
+    assert len(pairs) == 80 and np.allclose(*zip(*pairs, strict=True))
 
 
 @each_student
