@@ -1,4 +1,4 @@
-"""The tables of docs/reuse.md, dqn.md, students.md and pets.md: what the package's own defaults score."""
+"""The tables that say what the package's own defaults score."""
 
 import pandas as pd
 from thesis_tables import CARTPOLE, CONDITIONS, HEADS, HERE, NOT_RUN, RESULTS, RUNS, THESIS, Rows, ours, pick
@@ -54,6 +54,18 @@ def shortfall(env: str, condition: str, sweep: str) -> pd.Series:
     rows = pick(RESULTS, env, condition, sweep)
     rows = rows[(rows["checkpoint"] > 0) & (rows["checkpoint"] < rows["checkpoint"].max())]
     return (teacher_score(env) - rows["return"]).groupby(rows["seed"]).sum()
+
+
+def summary() -> Rows:
+    yield ["Task", "AUC with no advice", "The thesis's method", "Our defaults", "Their return at episode 20", "The teacher's"]
+    for env in THESIS:
+        others = [aucs for name in CONDITIONS[1:] if len(aucs := pick(RUNS, env, name)["auc"])]
+        aucs = (
+            pick(RUNS, env, "no advice")["auc"],
+            max(others, key=pd.Series.mean),
+            pick(RUNS, env, "defaults", "reuse")["auc"],
+        )
+        yield [env, *map(ours, aucs), ours(at(pick(RESULTS, env, "defaults", "reuse"), 20)), number(teacher_score(env))]
 
 
 def headline() -> Rows:
@@ -190,5 +202,5 @@ def dynamics_rule() -> Rows:
 
 TABLES = {
     table.__name__: table
-    for table in (heads, untuned, headline, controls, pacing, bad_teachers, unseen, students, designs, dynamics_rule)
+    for table in (summary, heads, untuned, headline, controls, pacing, bad_teachers, unseen, students, designs, dynamics_rule)
 }

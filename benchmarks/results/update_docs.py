@@ -16,6 +16,6 @@ def markdown(match: re.Match[str]) -> str:
 
 
 if __name__ == "__main__":
-    for name in ("results.md", "reuse.md", "dqn.md", "students.md", "pets.md"):
-        page = Path(__file__).resolve().parents[2] / "docs" / name
+    root = Path(__file__).resolve().parents[2]
+    for page in (root / "README.md", *root.glob("docs/*.md")):
         page.write_text(re.sub(r"<!-- (\w+) -->.*?<!-- end -->", markdown, page.read_text("utf-8"), flags=re.DOTALL), "utf-8")
