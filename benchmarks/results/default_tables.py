@@ -57,7 +57,7 @@ def shortfall(env: str, condition: str, sweep: str) -> pd.Series:
 
 
 def summary() -> Rows:
-    yield ["Task", "AUC with no advice", "The thesis's method", "Our defaults", "Their return at episode 20", "The teacher's"]
+    yield ["Task", "AUC with no advice", "Our best thesis run", "Our defaults", "Their return at episode 20", "The teacher's"]
     for env in THESIS:
         others = [aucs for name in CONDITIONS[1:] if len(aucs := pick(RUNS, env, name)["auc"])]
         aucs = (
@@ -88,7 +88,17 @@ def headline() -> Rows:
 
 
 def controls() -> Rows:
-    yield ["Task", "Condition", "Seeds", "Calls", "Episode 20", "Episode 100", "Q-network at 100", "Steps by 100", "AUC"]
+    yield [
+        "Task",
+        "Condition",
+        "Seeds",
+        "Calls by 100",
+        "Episode 20",
+        "Episode 100",
+        "Q-network at 100",
+        "Steps by 100",
+        "AUC",
+    ]
     for env in THESIS:
         cells = [("defaults", "reuse"), *((name, "thesis") for name in CONDITIONS), *((name, "reuse") for name in CONTROLS)]
         for name, sweep in cells:

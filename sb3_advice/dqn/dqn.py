@@ -172,7 +172,7 @@ class AdvisedDQN(StudentMixin, DQN):
         self.loss = loss
         self.exploration_decay = exploration_decay
         self.target_update_episodes = target_update_episodes
-        self.hold_exploration = exploration_decay is None if hold_exploration is None else hold_exploration
+        self.hold_exploration = hold_exploration
         self._explorer = Explorer()
         self.recalibrator: Any = None
         self._target_cache: TargetCache | None = None
@@ -201,6 +201,12 @@ class AdvisedDQN(StudentMixin, DQN):
             check_number("exploration_decay", self.exploration_decay, 0, 1)
         if self.target_update_episodes is not None:
             check_count("target_update_episodes", self.target_update_episodes, low=1)
+        if not isinstance(self.hold_exploration, bool | None):
+            raise ValueError(f"`hold_exploration` must be True, False or None, not {self.hold_exploration!r}.")
+
+    @property
+    def _may_hold(self) -> bool:
+        return self.exploration_decay is None if self.hold_exploration is None else self.hold_exploration
 
     def _workload(self) -> int:
         """:return: Multiply-adds in one member's forward pass over a batch, from the observation on."""
@@ -239,7 +245,7 @@ class AdvisedDQN(StudentMixin, DQN):
 
     def _on_episode_end(self, episode: Episode) -> None:
         super()._on_episode_end(episode)
-        if self.hold_exploration:
+        if self._may_hold:
             self._explorer.end_episode(episode.env_index, episode.total_reward)
 
     def _on_step(self) -> None:
@@ -315,7 +321,7 @@ class AdvisedDQN(StudentMixin, DQN):
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         total_timesteps, callback = super()._setup_learn(*args, **kwargs)
         self._update_exploration_rate(self._episode_num)
-        self._explorer.is_stuck &= self.hold_exploration
+        self._explorer.is_stuck &= self._may_hold
         return total_timesteps, callback
 
     def learn(

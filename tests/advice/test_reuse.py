@@ -124,6 +124,12 @@ def test_an_imitator_that_trails_is_dropped_after_the_opening_unless_it_has_led(
         assert handover.following == is_followed
 
 
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_early_failures_in_many_environments_do_not_sink_a_good_imitator(seed):
+    model = AdvisedDQN("MlpPolicy", make_vec_env("CartPole-v1", 8, seed=seed), teacher="cartpole", seed=seed).learn(2400)
+    assert model.policy.following
+
+
 def test_the_learner_gets_half_of_the_steps_however_short_its_episodes():
     handover, lengths = ReturnHandover(), []
     for _ in range(500):

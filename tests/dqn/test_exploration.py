@@ -35,9 +35,14 @@ def test_otherwise_each_random_action_is_drawn_afresh(make_env, settings):
     assert longest_repeat(env.unwrapped.executed) < 12
 
 
-@pytest.mark.parametrize("hold", [True, False])
+@pytest.mark.parametrize("hold", [True, False, None])
 def test_a_resumed_run_holds_as_load_says(hold, tmp_path):
     small_student(flat_task(), **RANDOM).learn(700).save(tmp_path / "model")
     env = flat_task()
     AdvisedDQN.load(tmp_path / "model", env, hold_exploration=hold).learn(500, reset_num_timesteps=False)
-    assert (longest_repeat(env.unwrapped.executed) > 20) == hold
+    assert (longest_repeat(env.unwrapped.executed) > 20) == (hold is not False)
+
+
+def test_a_word_is_not_taken_for_a_flag():
+    with pytest.raises(ValueError, match="hold_exploration"):
+        small_student(hold_exploration="false")

@@ -37,6 +37,8 @@ class Handover(ABC):
     following = False
     #: Whether the imitator's episodes may try out tilts.
     tilting = False
+    #: How many episodes run side by side.
+    n_envs = 1
 
     def on_first_advice(self, n_own_episodes: int) -> None:  # noqa: B027
         """Called when the imitator is made, with the number of episodes in which the student has trained before."""
@@ -109,8 +111,9 @@ class ReturnHandover(Handover):
         learner_leads = is_clearly_better(own[-MIN_RETURNS:], imitated) or is_clearly_better(own, imitated)
         self.imitator_leads = not learner_leads and is_clearly_better(imitated, own)
         self.has_led |= self.imitator_leads
-        # Within the opening, the imitator has improved on any return that it has shown.
-        looks_useless = self.n_episodes > self.OPENING and not self.has_led and self._imitator_trails()
+        # In the opening, or with episodes side by side, its last returns are those of an imitator that knew less.
+        is_current = self.n_episodes > self.OPENING and self.n_envs == 1
+        looks_useless = is_current and not self.has_led and self._imitator_trails()
         self.following = self.imitator_leads if self.experienced else not (learner_leads or looks_useless)
         self.tilting = self.following and self.n_episodes >= self.OPENING
 

@@ -41,6 +41,7 @@ class Reuser:
 
     def start(self, student: "StudentMixin", new_episodes: bool) -> None:
         """Called at the start of each ``learn``."""
+        self.handover.n_envs = student.n_envs
         if new_episodes or not self.drives:
             self.drives = [self.handover.start_episode(student.advice_rng) for _ in range(student.n_envs)]
             self.tilt_search.abandon_episodes()
