@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_advice.advice.teachers.base import EndAdvice, Question, Teacher
@@ -120,11 +119,7 @@ class Session(Teacher):
             if key in (None, DECLINE) or (key == TAKE_OVER and self._steps_to_drive):
                 return None
             if key == ACCEPT:
-                # Scaling may leave a continuous proposal a rounding error out of bounds.
-                space = self.env.action_space
-                return (
-                    np.clip(question.proposal, space.low, space.high) if isinstance(space, spaces.Box) else question.proposal
-                )
+                return question.proposal
             if key == TAKE_OVER:
                 self._driven, self._steps_to_drive = question.env_index, int(min(self.settings.take_over, question.calls_left))
             elif key == REPLAY:
