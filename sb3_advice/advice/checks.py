@@ -41,6 +41,15 @@ def check_finite(what: str, values: Any, step: int) -> None:
         raise FloatingPointError(f"The environment gave a non-finite {what} at step {step}, which was not stored: {values}")
 
 
+def check_step(observations: Any, rewards: np.ndarray, infos: list[dict[str, Any]], step: int) -> None:
+    """Refuse what a ``VecEnv.step`` gave unless all that a replay buffer would keep of it is finite."""
+    check_finite("reward", rewards, step)
+    check_finite("observation", observations, step)
+    for info in infos:
+        if "terminal_observation" in info:
+            check_finite("observation", info["terminal_observation"], step)
+
+
 def snap_to_bounds(actions: np.ndarray, space: spaces.Space) -> np.ndarray:
     """Scaling an action, or casting it, can overshoot a bound by a rounding error. Undo that, and no more."""
     if isinstance(space, spaces.Box) and np.allclose(actions, legal := actions.clip(space.low, space.high)):

@@ -19,7 +19,7 @@ from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_advice.advice.callback import AdviceCallback
-from sb3_advice.advice.checks import check_action_ranges, check_env, check_finite
+from sb3_advice.advice.checks import check_action_ranges, check_env, check_finite, check_step
 from sb3_advice.advice.episodes import Episode, EpisodeTracker, end_episodes
 from sb3_advice.advice.ledger import Ledger
 from sb3_advice.advice.policies import StudentPolicyMixin
@@ -27,7 +27,7 @@ from sb3_advice.advice.reuse.handover import HANDOVERS, check_reuse
 from sb3_advice.advice.reuse.reuser import Reuser
 from sb3_advice.advice.rules import RULES, Rule
 from sb3_advice.advice.teachers import record_normalization
-from sb3_advice.common.checkpoints import CheckpointMixin, PathOrFile, open_to_save
+from sb3_advice.common.checkpoints import CheckpointMixin, PathOrFile
 from sb3_advice.common.checks import check_count, check_name
 from sb3_advice.common.observations import select, stack
 from sb3_advice.common.type_aliases import Observations
@@ -284,11 +284,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         # VecNormalize would clip an infinity out of sight.
         normalizer = self._vec_normalize_env
         raw_obs, raw_reward = (new_obs, reward) if normalizer is None else (normalizer.old_obs, normalizer.old_reward)
-        check_finite("reward", raw_reward, self.num_timesteps)
-        check_finite("observation", raw_obs, self.num_timesteps)
-        for info in infos:
-            if "terminal_observation" in info:
-                check_finite("observation", info["terminal_observation"], self.num_timesteps)
+        check_step(raw_obs, raw_reward, infos, self.num_timesteps)
 
         ended = self.episodes.step(self._last_obs, raw_reward, dones)
         self._n_just_ended = int(dones.sum()) if ended else 0
@@ -335,10 +331,6 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             super().save(path, exclude, include)
         finally:
             self.rule = rule
-
-    def save_replay_buffer(self, path: PathOrFile) -> None:
-        with open_to_save(path, ".pkl") as file:
-            super().save_replay_buffer(file)
 
     def _excluded_save_params(self) -> list[str]:
         excluded = [*super()._excluded_save_params(), "_advisor", "advice_rng"]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import open_path
 
 from sb3_advice.common.checks import check_name
@@ -27,7 +28,7 @@ def with_default_suffix(path: str | os.PathLike[str], suffix: str) -> Path:
     return Path(path) if Path(path).suffix[1:2].isalpha() else Path(f"{os.fspath(path)}{suffix}")
 
 
-def open_to_save(path: PathOrFile, suffix: str) -> AbstractContextManager[io.BufferedIOBase]:
+def _open_to_save(path: PathOrFile, suffix: str) -> AbstractContextManager[io.BufferedIOBase]:
     """A path is replaced only once the new file is whole. An open file is the caller's own affair."""
     return atomic_write(with_default_suffix(path, suffix)) if isinstance(path, str | Path) else nullcontext(path)
 
@@ -44,13 +45,17 @@ def _read_settings(path: PathOrFile) -> dict[str, Any]:
         raise ValueError(f"{path} is damaged, or is not a saved model: {error}") from error
 
 
-class CheckpointMixin(BaseAlgorithm):
+class CheckpointMixin(OffPolicyAlgorithm):
     """Saves atomically and with a format version. Refuses to load a damaged or newer file, or to set a misspelt keyword."""
 
     def save(self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
         self.format_version = FORMAT_VERSION
-        with open_to_save(path, ".zip") as file:
+        with _open_to_save(path, ".zip") as file:
             super().save(file, exclude, include)
+
+    def save_replay_buffer(self, path: PathOrFile) -> None:
+        with _open_to_save(path, ".pkl") as file:
+            super().save_replay_buffer(file)
 
     @classmethod
     def load(cls: type[SelfCheckpointMixin], path: PathOrFile, *args: Any, **kwargs: Any) -> SelfCheckpointMixin:

@@ -1,7 +1,8 @@
 """Networks with a leading member axis, so that an ensemble is one batched product."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 
 import torch as th
@@ -69,8 +70,15 @@ class StackedMlp(nn.Module):
         return last_layer(inputs if mask is None else inputs * mask, n_members)
 
 
-def seeded_mlp(seed: int, n_members: int, sizes: Sequence[int]) -> StackedMlp:
-    """:return: A ReLU perceptron whose weights come from ``seed``. torch's own generator is left as it was."""
+@contextmanager
+def seeded_weights(seed: int) -> Iterator[None]:
+    """Networks built inside draw their weights from ``seed``. torch's own generator is left as it was."""
     with th.random.fork_rng(devices=[]):
         th.default_generator.manual_seed(seed)
+        yield
+
+
+def seeded_mlp(seed: int, n_members: int, sizes: Sequence[int]) -> StackedMlp:
+    """:return: A ReLU perceptron whose weights come from ``seed``."""
+    with seeded_weights(seed):
         return StackedMlp(n_members, sizes)

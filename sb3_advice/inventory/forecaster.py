@@ -10,6 +10,7 @@ from tqdm import trange
 
 from sb3_advice.common.checks import check_count
 from sb3_advice.common.flat_adam import FlatAdam
+from sb3_advice.common.layers import seeded_weights
 from sb3_advice.common.threads import fused_threads
 from sb3_advice.envs.perishable import WEEK
 from sb3_advice.inventory.sales import Sales
@@ -142,8 +143,7 @@ class DemandForecaster:
         parts = [self._examples(sales, days[chunk], items[chunk]) for chunk in chunks]
         features, targets = (th.from_numpy(np.concatenate(part, dtype=np.float32)) for part in zip(*parts, strict=True))
 
-        with th.random.fork_rng(devices=[]):
-            th.default_generator.manual_seed(self.seed)
+        with seeded_weights(self.seed):
             network = DenseNet(features.shape[1], self.horizon)
         adam = FlatAdam(th.optim.Adam(network.parameters()))
         peak_rate = LEARNING_RATE * min(n_updates / SETTLING_UPDATES, 1)

@@ -14,7 +14,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import load_from_pkl
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, RolloutReturn, Schedule
 
-from sb3_advice.advice.checks import check_action_ranges, check_env, check_finite
+from sb3_advice.advice.checks import check_action_ranges, check_env, check_finite, check_step
 from sb3_advice.advice.teachers import record_normalization
 from sb3_advice.calibration import calibration_error, coverage, sharpness
 from sb3_advice.calibration.recalibrator import MIN_POINTS
@@ -224,9 +224,7 @@ class PETS(CheckpointMixin, OffPolicyAlgorithm):
         dones: np.ndarray,
         infos: list[dict[str, Any]],
     ) -> None:
-        check_finite("reward", reward, self.num_timesteps)
-        for observation in (new_obs, *(info.get("terminal_observation", 0) for info in infos)):
-            check_finite("observation", observation, self.num_timesteps)
+        check_step(new_obs, reward, infos, self.num_timesteps)
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         self._last_episode_starts = dones
 

@@ -9,6 +9,7 @@ from sb3_advice.advice.rules.base import Rule, Situation
 from sb3_advice.advice.rules.ranks import SlidingRanks
 from sb3_advice.calibration.dynamics import DynamicsEnsemble
 from sb3_advice.common.checks import check_count, check_number
+from sb3_advice.common.layers import seeded_weights
 from sb3_advice.common.transitions import HoldoutBuffer, check_spaces, to_inputs
 
 
@@ -75,8 +76,7 @@ class UnsureDynamics(Rule):
     def _fit(self, buffer: HoldoutBuffer, rng: np.random.Generator) -> None:
         if self.model is None:
             sizes = spaces.flatdim(buffer.observation_space), spaces.flatdim(buffer.action_space)
-            with th.random.fork_rng(devices=[]):
-                th.default_generator.manual_seed(int(rng.integers(2**31)))
+            with seeded_weights(int(rng.integers(2**31))):
                 self.model = DynamicsEnsemble(*sizes, self.N_MEMBERS, self.NET_ARCH, nn.ReLU, matched=True)
             self.optimizer = th.optim.Adam(self.model.mlp.parameters(), lr=1e-3)
         data = buffer.transitions()
