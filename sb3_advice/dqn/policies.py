@@ -21,6 +21,8 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
     A Q-network and its target, with a head that also gives a variance. Other arguments are ``DQNPolicy``'s.
 
     :param head: The arguments of ``make_head``. ``AdvisedDQN`` fills this in from its own.
+    :param relu_gain: Draw the perceptron's first weights with Kaiming's gain for ReLU, 2.4 times the scale of ``nn.Linear``'s.
+        By default ensembles do, and the other heads do not.
     """
 
     q_net: StackedQNetwork
@@ -33,10 +35,15 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
         action_space: spaces.Discrete,
         lr_schedule: Schedule,
         head: dict[str, Any] | None = None,
+        relu_gain: bool | None = None,
         **kwargs: Any,
     ) -> None:
         self.head_settings = head or {"uncertainty": "varnet"}
         self.head = make_head(**self.head_settings)
+        if not isinstance(relu_gain, bool | None):
+            raise ValueError(f"`relu_gain` must be True, False or None, not {relu_gain!r}.")
+        if relu_gain is not None:
+            self.head.relu_gain = relu_gain
         kwargs.setdefault("features_extractor_class", self.default_extractor)
         optimizer_kwargs = kwargs.get("optimizer_kwargs") or {}
         if kwargs.get("optimizer_class", th.optim.Adam) is th.optim.Adam and "foreach" not in optimizer_kwargs:
@@ -82,7 +89,7 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
             super().set_training_mode(mode)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return {**super()._get_constructor_parameters(), "head": self.head_settings}
+        return {**super()._get_constructor_parameters(), "head": self.head_settings, "relu_gain": self.head.relu_gain}
 
 
 MlpPolicy = AdvisedDQNPolicy

@@ -156,3 +156,14 @@ def test_n_step_returns_stop_at_a_reset_and_follow_the_models_settings(tmp_path)
     np.testing.assert_array_equal(batch.discounts.ravel(), 0.5 ** (ends - starts))
     model.save(tmp_path / "model")
     assert not hasattr(AdvisedDQN.load(tmp_path / "model", n_steps=1).replay_buffer, "n_steps")
+
+
+@pytest.mark.parametrize(
+    ("uncertainty", "relu_gain", "bound"),
+    [("ensemble", None, 6**0.5 / 2), ("ensemble", False, 0.5), ("varnet", None, 0.5), ("varnet", True, 6**0.5 / 2)],
+)
+def test_the_scale_of_the_first_weights_can_be_chosen(uncertainty, relu_gain, bound):
+    model = small_student(uncertainty=uncertainty, policy_kwargs={"relu_gain": relu_gain})
+    assert 0.9 * bound < model.q_net.mlp.layers[0].weight.abs().max() <= bound
+    with pytest.raises(ValueError, match="`relu_gain` must be"):
+        small_student(policy_kwargs={"relu_gain": "no"})
