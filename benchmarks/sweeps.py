@@ -57,7 +57,7 @@ def report(folder: Path) -> None:
         columns = dict.fromkeys(("checkpoint", "episode"), episodes) | {"step": 150 * episodes}
         columns |= dict.fromkeys(("return", "q_return", "train_return"), returns) | {"following": 0 * episodes}
         columns["calls"] = np.minimum(rng.integers(0, 200, len(episodes)).cumsum(), 2000)
-        columns["uncertainty"] = rng.lognormal(size=len(episodes)).round(4)
+        columns["uncertainty"] = columns["train_uncertainty"] = rng.lognormal(size=len(episodes)).round(4)
         columns["threshold"] = np.full(len(episodes), cell.point["threshold"])
         curve = {name: values.tolist() for name, values in columns.items()}
         record = {"settings": cell.settings, "seed": seed, "defaults": {}, "teacher_return": 200, "curve": curve}

@@ -29,3 +29,4 @@ def test_a_version_1_sweep_loads():
     table = load_results(HERE / "sweep_1")
     assert table["checkpoint"].tolist() == list(range(0, 20_001, 2000)) and set(table["condition"]) == {"varnet"}
     assert table["return"][:3].tolist() == [9.4, 189.0, 208.9]
+    assert table["uncertainty"][1:].notna().all() and table["train_uncertainty"].isna().all()

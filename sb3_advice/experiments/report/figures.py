@@ -87,7 +87,10 @@ def auc_intervals(section: Section) -> Figure:
 
 
 def uncertainties(section: Section) -> Figure | None:
-    """Mean uncertainty over the latest 500 states of training. A fixed threshold is the dashed red line."""
+    """
+    Mean uncertainty at the steps between evaluations (solid), and over the latest 500 states at each evaluation (dotted).
+    A fixed threshold is the dashed red line.
+    """
     cells = [cell for cell in section.shown.itertuples() if (section.curves[cell.label]["uncertainty", "mean"] > 0).any()]
     if not cells:
         return None
@@ -95,7 +98,8 @@ def uncertainties(section: Section) -> Figure | None:
     colors = _colors(section)
     for panel, cell in zip(panels, cells, strict=True):
         curve = section.curves[cell.label]
-        _band(panel, curve.index, curve["uncertainty"], colors[cell.label])
+        _band(panel, curve.index, curve["train_uncertainty"], colors[cell.label])
+        panel.plot(curve.index, curve["uncertainty", "mean"], ":", color=colors[cell.label])
         if cell.rule == "fixed":
             panel.plot(curve.index, curve["threshold", "mean"], "--", color="red", linewidth=1)
         panel.set(title=textwrap.fill(cell.label, 40), xlabel=section.unit, ylabel="variance")

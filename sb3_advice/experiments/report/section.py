@@ -10,7 +10,7 @@ from sb3_advice.experiments.report.statistics import compare_cells, grid_columns
 
 #: With more cells than this, curves and tables show each condition at its best grid point.
 MAX_CURVES = 10
-CURVE_COLUMNS = ["step", "return", "q_return", "calls", "uncertainty", "threshold"]
+CURVE_COLUMNS = ["step", "return", "q_return", "calls", "uncertainty", "train_uncertainty", "threshold"]
 
 
 def value_text(value: Any) -> str:

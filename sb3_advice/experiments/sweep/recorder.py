@@ -11,8 +11,10 @@ from stable_baselines3.common.vec_env import VecEnv, sync_envs_normalization
 from sb3_advice.common.observations import select, stack
 from sb3_advice.experiments.sweep.evaluation import greedy, mean_return
 
-#: The uncertainty is averaged over this many of the latest states.
+#: At an evaluation, the uncertainty is averaged over this many of the latest states.
 N_RECENT_STATES = 500
+#: In between, it is taken at one step in so many. A prime keeps out of step with updates and time limits.
+UNCERTAINTY_PERIOD = 7
 
 
 class Recorder(BaseCallback):
@@ -30,13 +32,18 @@ class Recorder(BaseCallback):
         self.curve: dict[str, list[float | None]] = defaultdict(list)
         self.n_episodes = 0
         self.train_returns: list[float] = []
+        self.train_uncertainties: list[np.ndarray] = []
 
     def _on_training_start(self) -> None:
         self.recent: deque[Any] = deque(maxlen=math.ceil(N_RECENT_STATES / self.training_env.num_envs))
+        self.has_uncertainty = getattr(self.model, "has_uncertainty", False)
         self._record()
 
     def _on_step(self) -> bool:
         self.recent.append(self.locals["new_obs"])
+        if self.has_uncertainty and self.n_calls % UNCERTAINTY_PERIOD == 1:
+            # Neither the observations nor the network have moved on yet, so this is what a rule was shown.
+            self.train_uncertainties.append(self.model.policy.uncertainty(self.model._last_obs))  # type: ignore[operator]
         for info in self.locals["infos"]:
             if "episode" in info:
                 self.n_episodes += 1
@@ -64,9 +71,11 @@ class Recorder(BaseCallback):
             "train_return": np.mean(self.train_returns) if self.train_returns else None,
             "calls": advice.spent if advice else 0,
             "uncertainty": self._uncertainty(),
+            "train_uncertainty": np.mean(self.train_uncertainties) if self.train_uncertainties else None,
             "threshold": advice.threshold if advice else None,
         }
         self.train_returns.clear()
+        self.train_uncertainties.clear()
         for name, value in row.items():
             self.curve[name].append(compact(value))
 
@@ -74,7 +83,7 @@ class Recorder(BaseCallback):
         return mean_return(greedy(self.model), self.eval_env, self.seed, len(self.curve["checkpoint"]))
 
     def _uncertainty(self) -> float | None:
-        if not self.recent or not getattr(self.model, "has_uncertainty", False):
+        if not self.recent or not self.has_uncertainty:
             return None
         states = stack([select(batch, index) for batch in self.recent for index in range(self.training_env.num_envs)])
         return self.model.predict_uncertainty(states).mean()  # type: ignore[attr-defined]

@@ -21,6 +21,8 @@ from sb3_advice.common.saving import write_file
 
 FORMAT_VERSION = 1
 RUN_COLUMNS = ("sweep", "env", "condition", "seed", "key", "unit", "rule", "teacher_return")
+#: A run may have no value for these, and a stored one need not have ``train_uncertainty`` at all.
+OPTIONAL_COLUMNS = ("teacher_return", "train_return", "uncertainty", "train_uncertainty", "threshold")
 
 
 def file_name(text: str) -> str:
@@ -99,4 +101,5 @@ def load_results(folder: str | os.PathLike[str]) -> pd.DataFrame:
                 rows += [labels | dict(zip(curve, row, strict=True)) for row in zip(*curve.values(), strict=True)]
     if not rows:
         raise ValueError(f"{folder} holds no finished run.")
-    return pd.DataFrame(rows).astype(dict.fromkeys(("teacher_return", "train_return", "uncertainty", "threshold"), float))
+    table = pd.DataFrame(rows)
+    return table.assign(**table.reindex(columns=OPTIONAL_COLUMNS).astype(float))
