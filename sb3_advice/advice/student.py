@@ -28,7 +28,7 @@ from sb3_advice.advice.reuse.reuser import Reuser
 from sb3_advice.advice.rules import RULES, Rule
 from sb3_advice.advice.teachers import record_normalization
 from sb3_advice.common.checkpoints import CheckpointMixin, PathOrFile
-from sb3_advice.common.checks import check_count, check_name
+from sb3_advice.common.checks import check_count, check_name, check_number
 from sb3_advice.common.observations import select, stack
 from sb3_advice.common.type_aliases import Observations
 
@@ -81,7 +81,7 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
         self._n_just_ended = 0
         super().__init__(self._with_advice(policy), *args, **kwargs)
         if hasattr(self, "policy"):
-            self._check_advice_settings()
+            self._check_arguments()
 
     def _with_advice(self, policy: str | type[BasePolicy]) -> str | type[BasePolicy]:
         """:return: For one of the parent algorithm's own policy classes, the name of its counterpart."""
@@ -127,8 +127,11 @@ class StudentMixin(CheckpointMixin, OffPolicyAlgorithm):
             )
         return AdviceCallback(**{name: getattr(self, name) for name in inspect.signature(AdviceCallback).parameters})
 
-    def _check_advice_settings(self) -> None:
+    def _check_arguments(self) -> None:
         """Fail in the constructor: the Zoo's tuner takes an error inside ``learn`` for a bad trial, and goes on."""
+        check_number("gamma", self.gamma, 0, 1)
+        check_count("buffer_size", self.buffer_size, 1)
+        check_count("train_freq", self.train_freq.frequency, 1)  # type: ignore[union-attr]
         if callback := self._own_callback():
             callback.open_teacher(self)
         if self.teacher is not None:

@@ -180,7 +180,7 @@ class AdvisedDQN(StudentMixin, DQN):
 
         if _init_setup_model:
             self._setup_model()
-            self._check_advice_settings()
+            self._check_arguments()
 
     def _setup_model(self) -> None:
         self._check_settings()

@@ -80,6 +80,16 @@ def test_a_report_has_every_figure_and_keeps_names_as_text(write_sweep, sweep, o
     assert with_error(aucs.mean(), aucs.sem()) in page.texts
 
 
+def test_a_new_report_drops_its_outdated_figures_and_no_others(write_sweep, sweep, out):
+    sweep(write_sweep("a: {seeds: 1, teacher: null, uncertainty: null}"))
+    figures = out / "report" / "figures"
+    figures.mkdir(parents=True)
+    for name in ("tiny-CartPole-v1-pareto.png", "tiny-CartPole-v1-pareto.pdf", "mine.png"):
+        (figures / name).touch()
+    assert main(["report", str(out)]) == 0
+    assert {path.stem for path in figures.iterdir()} == {"mine", "tiny-CartPole-v1-curves", "tiny-CartPole-v1-auc"}
+
+
 def test_a_folder_that_cannot_be_reported_is_named(write_sweep, sweep, out, capsys):
     assert main(["report", str(out)]) == 2
     assert "holds no sweep" in capsys.readouterr().err

@@ -18,6 +18,8 @@ COMMITTED = Path(__file__).parents[2] / "benchmarks" / "results" / "thesis"
         ("{grid: {bugdet: [1]}}", "Did you mean 'budget'"),
         ("{policy_kwargs: {netarch: [4]}}", "Did you mean 'net_arch'"),
         ("{teacher: {algo: dqn, gama: 0.9}}", "Did you mean 'gamma'"),
+        ("{teacher: {alg: dqn}}", "Did you mean 'algo'"),
+        ("{budget: 2,000}", "take the comma out"),
         ("{environments: {Cartpole-v1: {}}}", "Did you mean 'CartPole-v1'"),
         ("{gamma: 0.9, gamma: 0.8}", "duplicate key 'gamma'"),
         ("{gamma: 0.9, grid: {gamma: [0.8]}}", "sets `gamma` twice"),
@@ -45,6 +47,11 @@ COMMITTED = Path(__file__).parents[2] / "benchmarks" / "results" / "thesis"
         # Only a constructor knows these.
         ("{rule: raqq}", "Did you mean 'raqt'"),
         ("{rule: fixed}", "threshold"),
+        ("{gamma: 5}", "`gamma` must be from 0 to 1"),
+        ("{train_freq: 0}", "`train_freq` must be at least 1"),
+        ("{buffer_size: 0}", "`buffer_size` must be at least 1"),
+        ("{teacher: {algo: sac, conf_file: null, policy: MlpPolicy, n_timesteps: 9}}", "the teacher of CartPole-v1, bad"),
+        ("{teacher: {algo: dqn, policy_kwargs: {activation_fn: Tan}}}", "Did you mean 'Tanh'"),
         ("{uncertainty: ensemble, grid: {n_members: [2, 1]}}", "n_members=1: `n_members` must be at least 2"),
         ("{teacher: {algo: dqn}, rule: raqt, uncertainty: null}", "uncertainty=None"),
     ],
@@ -72,6 +79,25 @@ def test_later_layers_win(write_sweep, tmp_path):
     write_sweep("x: {c: 2, d: 2, e: 2, environments: {E: {d: 3, e: 3}}}\nunused:", "parent", head)
     (entry,) = read_sweep(write_sweep("x: {f: 5}", "child", "extends: parent.yml\ndefaults: {e: 4}\nenvironments: [E]\n"))
     assert (entry.settings, entry.grid) == ({"a": 0, "b": 1, "c": 2, "d": 3, "e": 4, "f": 5}, {})
+
+
+def test_swapping_an_extended_sweeps_teacher_leaves_its_conditions_their_own(write_sweep):
+    write_sweep("control: {teacher: null}\nown: {teacher: cartpole}\nplain:\nchanged: {teacher: null}", "parent")
+    head = "extends: parent.yml\ndefaults: {teacher: acrobot}\n"
+    entries = read_sweep(write_sweep("control:\nown:\nplain:\nchanged: {teacher: scripted}", "child", head))
+    assert [entry.settings["teacher"] for entry in entries] == [None, "cartpole", "acrobot", "scripted"]
+
+
+def test_a_misspelt_condition_of_an_extended_sweep_is_refused(write_sweep):
+    with pytest.raises(ValueError, match="Did you mean 'varnet fixed'"):
+        read_sweep(write_sweep("varnet fixd:", head="extends: thesis\n"))
+    entries = read_sweep(write_sweep("varnet fixed 2: {budget: 2}\nmine:", head="extends: thesis\n"))
+    assert {entry.condition for entry in entries} == {"varnet fixed 2", "mine"}
+
+
+def test_an_unknown_device_is_refused(write_sweep, sweep, out, capsys):
+    assert sweep(write_sweep("a:"), "--device", "gpu") == 2
+    assert "--device" in capsys.readouterr().err and not out.exists()
 
 
 def test_a_file_cannot_extend_itself(write_sweep):

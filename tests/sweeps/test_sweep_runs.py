@@ -12,6 +12,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from sb3_advice import AdvisedDQN, load_teacher
 from sb3_advice.experiments.sweep import jobs
 from sb3_advice.experiments.sweep.evaluation import OneEpisodeVecEnv, mean_return
+from sb3_advice.experiments.sweep.recorder import UNCERTAINTY_PERIOD
 from sb3_advice.experiments.sweep.store import load_results
 
 TEACHER = "{algo: dqn, n_timesteps: 60, learning_starts: 0, train_freq: 30, gradient_steps: 1, eval_freq: 30}"
@@ -50,6 +51,7 @@ def test_only_what_is_missing_or_changed_runs(write_sweep, sweep, out, capsys):
     before = runs(out)
     sweep(write_sweep("renamed: {seeds: 3}\nb: {grid: {gamma: [0.5, 0.7]}}"))
     assert before.items() <= runs(out).items() and (len(before), len(runs(out))) == (6, 9)
+    assert "had 2 finished runs that this file does not ask for" in capsys.readouterr().err
     assert set(load_results(out)["grid.gamma"].dropna()) == {0.5, 0.7}
     assert sweep(path, "--condition", "renamd") == 2
     assert "Did you mean 'renamed'" in capsys.readouterr().err
@@ -148,6 +150,20 @@ def test_evaluating_more_often_does_not_change_a_run(write_sweep, sweep, out):
     sweep(write_sweep("a: &a {uncertainty: dropout, rule: raqt, budget: 99, normalize: true}\nb: {<<: *a, eval_every: 1}"))
     table = finals(out)[["step", "calls", "uncertainty"]]
     pd.testing.assert_frame_equal(table.loc["a"], table.loc["b"])
+
+
+def test_the_uncertainty_during_training_is_what_the_rule_was_shown(write_sweep, sweep, out, monkeypatch):
+    shown, propose = [], AdvisedDQN._propose
+
+    def spy(*args):
+        *_, uncertainty = proposal = propose(*args)
+        shown.append(uncertainty().item())
+        return proposal
+
+    monkeypatch.setattr(AdvisedDQN, "_propose", spy)
+    sweep(write_sweep("a: {seeds: 1, episodes: null, n_timesteps: 70, eval_every: 35, learning_rate: 0.05}"))
+    expected = [np.nan, *np.reshape(shown[::UNCERTAINTY_PERIOD], (2, -1)).mean(axis=1)]
+    np.testing.assert_allclose(load_results(out)["train_uncertainty"], expected, rtol=1e-4)
 
 
 def test_the_q_network_is_scored_apart_while_the_policy_imitates(write_sweep, sweep, out):

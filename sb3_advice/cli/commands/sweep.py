@@ -56,9 +56,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _plan(path: Path, args: argparse.Namespace) -> "Sweep":
+    import torch as th
+
     from sb3_advice.experiments.sweep.file import read_grid_filter
     from sb3_advice.experiments.sweep.runner import Filters, Sweep
 
+    try:
+        th.device("cpu" if args.device == "auto" else args.device)
+    except RuntimeError as error:
+        raise ValueError(f"--device: {error}") from error
     for package in args.gym_packages:
         try:
             importlib.import_module(package)
@@ -69,4 +75,10 @@ def _plan(path: Path, args: argparse.Namespace) -> "Sweep":
     sweep.check(missing)
     n_teachers = len(sweep.missing_teachers(missing))
     print(f"{len(sweep.runs):,} runs, {len(missing):,} of them to do. Teachers to train: {n_teachers}.", flush=True)
+    if n_dropped := sweep.n_dropped():
+        print(
+            f"The last sweep named {path.stem!r} had {n_dropped:,} finished runs that this file does not ask for. They stay "
+            "in the folder but leave the table. To report on both, give the two files different names.",
+            file=sys.stderr,
+        )
     return sweep

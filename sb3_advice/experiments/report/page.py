@@ -101,15 +101,19 @@ def _section_html(section: Section, out: Path, name_unit: bool) -> str:
     with matplotlib.rc_context(STYLE):
         for name, draw in FIGURES.items():
             figure = draw(section)
+            png_path, pdf_path = (out / "figures" / f"{stem}-{name}.{suffix}" for suffix in ("png", "pdf"))
             if figure is None:
+                # An earlier report's would pass for one of this report.
+                png_path.unlink(missing_ok=True)
+                pdf_path.unlink(missing_ok=True)
                 continue
             png, pdf = io.BytesIO(), io.BytesIO()
             figure.savefig(png, format="png", dpi=130)
             # Laying a figure out costs as much as drawing it, and once is enough.
             figure.set_layout_engine("none")
             figure.savefig(pdf, format="pdf")
-            write_file(out / "figures" / f"{stem}-{name}.png", png.getvalue())
-            write_file(out / "figures" / f"{stem}-{name}.pdf", pdf.getvalue())
+            write_file(png_path, png.getvalue())
+            write_file(pdf_path, pdf.getvalue())
             source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
             parts.append(_captioned(draw.__doc__, f'<img alt="{escape(f"{section.env}: {name}")}" src="{source}">'))
     return "\n".join(parts)

@@ -1,5 +1,6 @@
 """Reading a sweep file and expanding it into layers of settings. Nothing in the file is evaluated."""
 
+import difflib
 import itertools
 import math
 import re
@@ -128,7 +129,17 @@ def _read_documents(path: Path, children: tuple[Path, ...]) -> list[Settings]:
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     parents = _read_documents(find_sweep(parent), (*children, path.resolve())) if parent else []
+    _check_inherited_names(path, document["conditions"], [name for other in parents for name in other["conditions"]])
     return [*parents, document]
+
+
+def _check_inherited_names(path: Path, conditions: dict[str, Settings], inherited: list[str]) -> None:
+    """A bare name picks a condition of an extended file. Misspelt, it would run the defaults under a misleading label."""
+    for name, layer in conditions.items():
+        if not layer and name not in inherited and (nearest := difflib.get_close_matches(name, inherited, n=1, cutoff=0.8)):
+            raise ValueError(
+                f"{path}: Unknown condition {name!r}. Did you mean {nearest[0]!r}? If it is a new one, give it a setting."
+            )
 
 
 def find_sweep(path: Path) -> Path:
@@ -150,7 +161,7 @@ def _check_plain_data(content: Any) -> None:
         if isinstance(value, dict):
             for key in value:
                 if not isinstance(key, str):
-                    raise ValueError(f"The key {key!r} is not text: put it in quotes.")
+                    raise ValueError(f"The key {key!r} is not text: put it in quotes, or take the comma out of a number.")
             pending.extend(value.values())
         elif isinstance(value, list):
             pending.extend(value)
@@ -212,10 +223,15 @@ def _merge_layers(documents: list[Settings], env: str, condition: str) -> Entry:
     if not isinstance(inherit, bool):
         raise ValueError(f"`inherit` in condition {condition!r} must be true or false, not {inherit!r}.")
     settings: Settings = {}
+    stated: Settings = {}
     for document, own in zip(documents, own_layers, strict=True):
         shared = document["defaults"] | document["environments"].get(env, {})
         here = own.pop("environments", {}).get(env, {})
         settings |= {key: value for key, value in shared.items() if inherit or key in PROTOCOL_KEYS} | own | here
+        stated |= own | here
+    # A file that swaps the teacher of the sweep that it extends must not hand one to that sweep's controls.
+    if "teacher" in stated:
+        settings["teacher"] = stated["teacher"]
     seeds = _seeds(settings.pop("seeds", 5))
     grid = {key: list(settings.pop(key)) for key in list(settings) if isinstance(settings[key], _Axis)}
     return Entry(env, condition, settings, grid, seeds)

@@ -91,6 +91,12 @@ def rehearse(settings: Settings, teacher: bytes | None) -> None:
         model.learn(0, callback=callbacks)  # type: ignore[arg-type]
 
 
+def rehearse_teacher(recipe: Settings) -> None:
+    """Build the environment and the model that a teacher would be trained with, and raise whatever they refuse."""
+    with _experiment(recipe, 0, "cpu", ()):
+        pass
+
+
 class _StandIn(Teacher):
     has_q_values = True
 

@@ -127,6 +127,9 @@ def _teacher(teacher: Any, env: str, student: Settings, digests: dict[Path, str]
         # `load_teacher` would also open a file of this name, whose weights the run's key would then not cover.
         check_name("built-in teacher (a file needs ./ before its name)", teacher, NAMES)
         return {"name": teacher}
+    if isinstance(teacher, dict) and teacher.keys().isdisjoint(("algo", "path")):
+        for key in teacher:
+            check_name("key of a teacher with no `algo`", key, ("path", *TEACHER_KEYS))
     if not isinstance(teacher, dict) or not ("algo" in teacher or (list(teacher) == ["path"] and teacher["path"])):
         raise ValueError(f"`teacher` must be a name, a path, null or a mapping such as {{algo: dqn}}, not {teacher!r}.")
     if "algo" not in teacher:

@@ -4,6 +4,7 @@ import fnmatch
 import json
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from tqdm import tqdm
 
 from sb3_advice.common.checks import check_name
 from sb3_advice.common.saving import write_file
-from sb3_advice.experiments.sweep.jobs import rehearse, run_student, train_teacher
+from sb3_advice.experiments.sweep.jobs import rehearse, rehearse_teacher, run_student, train_teacher
 from sb3_advice.experiments.sweep.plan import Cell, fingerprint, plan_sweep
 from sb3_advice.experiments.sweep.settings import unstated_defaults
 from sb3_advice.experiments.sweep.store import Store, read_json, write_json
@@ -99,16 +100,33 @@ class Sweep:
         return [cell for cell in cells.values() if self._teacher_record(cell) is None]
 
     def check(self, runs: list[Run]) -> None:
-        """Build a model for each condition and each grid value, so that what a constructor refuses stops us now."""
+        """Build a model for each teacher, condition and grid value, so that what a constructor refuses stops us now."""
+        for cell in self.missing_teachers(runs):
+            assert cell.recipe is not None
+            with self._blaming(f"the teacher of {cell.label}"):
+                rehearse_teacher(cell.recipe)
         seen: set[str] = set()
         for cell, _ in runs:
             aspects = {json.dumps([cell.env, cell.condition, item]) for item in [None, *cell.point.items()]}
             if not aspects <= seen:
                 seen |= aspects
-                try:
+                with self._blaming(cell.label):
                     rehearse(cell.settings, self._teacher(cell))
-                except Exception as error:
-                    raise ValueError(f"{self.path}: {cell.label}: {str(error) or repr(error)}") from error
+
+    @contextmanager
+    def _blaming(self, label: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise ValueError(f"{self.path}: {label}: {str(error) or repr(error)}") from error
+
+    def n_dropped(self) -> int:
+        """:return: How many finished runs the table holds under this sweep's name that the file does not ask for."""
+        manifest = self.store.manifest_path(self.path.stem)
+        cells = read_json(manifest)["cells"] if manifest.is_file() else []
+        before = {(cell["env"], cell["key"], seed) for cell in cells for seed in cell["seeds"]}
+        now = {(cell.env, cell.key, seed) for cell in self.cells for seed in cell.seeds}
+        return sum(self.store.run_path(*run).is_file() for run in before - now)
 
     def run(self, workers: Workers, device: str = "cpu", packages: Sequence[str] = ()) -> None:
         """Train the missing teachers, then the missing runs. ``failures`` then lists what failed."""
