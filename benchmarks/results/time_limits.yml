@@ -1,0 +1,12 @@
+# The thesis does not say whether its targets bootstrap through a time limit. Those of thesis.yml do; these do not.
+format_version: 1
+extends: thesis
+defaults:
+  seeds: 5
+  replay_buffer_kwargs: {handle_timeout_termination: false}
+environments:
+  Acrobot-v1:
+  MountainCar-v0:
+conditions:
+  no advice:
+  varnet fixed:
