@@ -76,7 +76,7 @@ def headline() -> Rows:
         best = min(others, key=lambda name: others[name].mean(), default=None)
         control = [NOT_RUN, ""]
         if best is not None:
-            control = [f"{ours(others[best])}, {best}, of {len(others)} run", f"{area.mean() / others[best].mean():.2f}"]
+            control = [f"{ours(others[best])}, {best}", f"{area.mean() / others[best].mean():.2f}"]
         yield [
             env,
             str(len(runs)),

@@ -7,6 +7,7 @@ defaults:
 environments:
   Acrobot-v1:
   MountainCar-v0:
+  LunarLander-v3:
 conditions:
   no advice:
   varnet fixed:

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 import default_tables
+import thesis_claims
 import thesis_tables
 
-TABLES = thesis_tables.TABLES | default_tables.TABLES
+TABLES = thesis_tables.TABLES | thesis_claims.TABLES | default_tables.TABLES
 
 
 def markdown(match: re.Match[str]) -> str:
