@@ -59,7 +59,7 @@ def shortfall(env: str, condition: str, sweep: str) -> pd.Series:
 def summary() -> Rows:
     yield ["Task", "AUC with no advice", "Our best thesis run", "Our defaults", "Their return at episode 20", "The teacher's"]
     for env in THESIS:
-        others = [aucs for name in CONDITIONS[1:] if len(aucs := pick(RUNS, env, name)["auc"])]
+        others = [pick(RUNS, env, name)["auc"] for name in CONDITIONS[1:]]
         aucs = (
             pick(RUNS, env, "no advice")["auc"],
             max(others, key=pd.Series.mean),
@@ -72,18 +72,16 @@ def headline() -> Rows:
     yield ["Task", "Seeds", "AUC", "The thesis's best AUC", "Area", "Area of our best thesis run", "Ratio"]
     for env, printed in THESIS.items():
         runs, area = pick(RUNS, env, "defaults", "reuse"), shortfall(env, "defaults", "reuse")
-        others = {name: areas for name in CONDITIONS[1:] if len(areas := shortfall(env, name, "thesis"))}
-        best = min(others, key=lambda name: others[name].mean(), default=None)
-        control = [NOT_RUN, ""]
-        if best is not None:
-            control = [f"{ours(others[best])}, {best}", f"{area.mean() / others[best].mean():.2f}"]
+        others = {name: shortfall(env, name, "thesis") for name in CONDITIONS[1:]}
+        best = min(others, key=lambda name: others[name].mean())
         yield [
             env,
             str(len(runs)),
             ours(runs["auc"]),
             f"{max(printed[name]['auc'][0] for name in CONDITIONS):,}",
             ours(area),
-            *control,
+            f"{ours(others[best])}, {best}",
+            f"{area.mean() / others[best].mean():.2f}",
         ]
 
 

@@ -15,6 +15,12 @@ def check_name(what: str, name: object, known: Collection[str]) -> None:
     raise ValueError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(known)}.")
 
 
+def check_optional_flag(what: str, value: object) -> None:
+    """Refuse text such as ``"false"``, which would count as true."""
+    if not isinstance(value, bool | None):
+        raise ValueError(f"`{what}` must be True, False or None, not {value!r}.")
+
+
 def check_number(what: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """Return ``value`` if it is a finite number from ``low`` to ``high``, both included."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):

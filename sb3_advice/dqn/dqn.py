@@ -25,7 +25,7 @@ from sb3_advice.advice.episodes import Episode
 from sb3_advice.advice.rules import Rule
 from sb3_advice.advice.student import Proposal, StudentMixin
 from sb3_advice.calibration import Forecast, returns
-from sb3_advice.common.checks import check_count, check_name, check_number
+from sb3_advice.common.checks import check_count, check_name, check_number, check_optional_flag
 from sb3_advice.common.fused import FusedRunner
 from sb3_advice.common.losses import ERROR_LOSSES
 from sb3_advice.common.observations import subspaces
@@ -201,8 +201,7 @@ class AdvisedDQN(StudentMixin, DQN):
             check_number("exploration_decay", self.exploration_decay, 0, 1)
         if self.target_update_episodes is not None:
             check_count("target_update_episodes", self.target_update_episodes, low=1)
-        if not isinstance(self.hold_exploration, bool | None):
-            raise ValueError(f"`hold_exploration` must be True, False or None, not {self.hold_exploration!r}.")
+        check_optional_flag("hold_exploration", self.hold_exploration)
 
     @property
     def _may_hold(self) -> bool:

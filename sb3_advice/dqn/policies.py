@@ -10,6 +10,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from sb3_advice.advice.policies import StudentPolicyMixin
+from sb3_advice.common.checks import check_optional_flag
 from sb3_advice.common.observations import select
 from sb3_advice.common.type_aliases import Observations
 from sb3_advice.dqn.networks import StackedQNetwork
@@ -40,8 +41,7 @@ class AdvisedDQNPolicy(StudentPolicyMixin, DQNPolicy):
     ) -> None:
         self.head_settings = head or {"uncertainty": "varnet"}
         self.head = make_head(**self.head_settings)
-        if not isinstance(relu_gain, bool | None):
-            raise ValueError(f"`relu_gain` must be True, False or None, not {relu_gain!r}.")
+        check_optional_flag("relu_gain", relu_gain)
         if relu_gain is not None:
             self.head.relu_gain = relu_gain
         kwargs.setdefault("features_extractor_class", self.default_extractor)

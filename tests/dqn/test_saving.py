@@ -8,6 +8,7 @@ from stable_baselines3 import DQN
 
 from sb3_advice import AdvisedDQN
 from tests.helpers import StopAt, same_weights, small_student
+from tests.pets.helpers import small_pets
 
 
 def test_a_failed_save_leaves_the_last_checkpoint_whole(tmp_path):
@@ -20,14 +21,15 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(tmp_path):
     assert same_weights(AdvisedDQN.load(tmp_path / "model").policy, model.policy)
 
 
-def test_a_failed_save_leaves_the_last_replay_buffer_whole(tmp_path):
-    model = small_student().learn(30)
+@pytest.mark.parametrize(("make_model", "n_steps"), [(small_student, 30), (small_pets, 100)])
+def test_a_failed_save_leaves_the_last_replay_buffer_whole(tmp_path, make_model, n_steps):
+    model = make_model().learn(n_steps)
     model.save_replay_buffer(tmp_path / "buffer")
     model.replay_buffer.unpicklable = (step for step in range(3))
     with pytest.raises(TypeError):
         model.save_replay_buffer(tmp_path / "buffer")
     model.load_replay_buffer(tmp_path / "buffer")
-    assert model.replay_buffer.size() == 30
+    assert model.replay_buffer.size() == n_steps
 
 
 def test_a_run_resumed_with_its_buffer_spends_its_budget_on_its_schedule(tmp_path):

@@ -177,16 +177,6 @@ def test_actions_have_their_spaces_type():
     assert env.action_space.contains(small_pets(env).predict(at(0)[0])[0])
 
 
-def test_a_failed_save_leaves_the_last_replay_buffer_whole(tmp_path):
-    model = small_pets().learn(100)
-    model.save_replay_buffer(tmp_path / "buffer")
-    model.replay_buffer.unpicklable = (step for step in range(3))
-    with pytest.raises(TypeError):
-        model.save_replay_buffer(tmp_path / "buffer")
-    model.load_replay_buffer(tmp_path / "buffer")
-    assert model.replay_buffer.size() == 100
-
-
 def test_a_saved_model_keeps_its_actions_its_data_and_its_recalibration(tmp_path):
     model = small_pets(Slider(cliff=0.8), reward_fn=stay_low).learn(100)
     model.save(tmp_path / "model")
